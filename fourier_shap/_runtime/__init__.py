@@ -1,0 +1,16 @@
+"""What both packages need: compiled kernels, chunked work, and the rules for fitting."""
+
+from ._fitting import all_or_nothing, check_option, fitted_model, is_fitted
+from ._kernel import kernel
+from ._parallel import Verbose, map_chunks, progress_bar
+
+__all__ = [
+    "Verbose",
+    "all_or_nothing",
+    "check_option",
+    "fitted_model",
+    "is_fitted",
+    "kernel",
+    "map_chunks",
+    "progress_bar",
+]
