@@ -1,0 +1,122 @@
+"""The tables and models on which explainers are compared."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from sklearn import datasets, ensemble, svm
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+N_BACKGROUND = 100
+N_ROWS = 1000
+_FILES = {
+    "stroke": ("stroke.csv", "stroke"),
+    "adult": ("adult.csv.gz", "income"),
+    "german": ("german_credit.csv", "credit_risk"),
+    "california": ("california_housing.csv.gz", "median_house_value"),
+}
+TUNED = [
+    "cancer/network/logit",
+    "cancer/svm/decision",
+    "cancer/network/probability",
+    "stroke/network/logit",
+    "stroke/forest/probability",
+    "adult/boosted/logit",
+    "adult/boosted/probability",
+    "german/network/logit",
+    "german/forest/probability",
+    "california/forest/prediction",
+    "california/network/prediction",
+    "digits/network/logit",
+]
+# No default was chosen with these in view.
+HELD_OUT = ["german/stack/logit", "california/boosted/prediction"]
+
+
+@dataclass
+class Case:
+    """One function of a float array, for every explainer alike."""
+
+    name: str
+    model: Any
+    function: Callable[[np.ndarray], np.ndarray]
+    train: np.ndarray
+    background: np.ndarray
+    rows: np.ndarray
+
+
+def read_table(name: str, folder: Path | None) -> tuple[pd.DataFrame, pd.Series]:
+    """Read a table as users hold it, with its strings and missing values."""
+    if name in ("cancer", "digits"):
+        load = datasets.load_breast_cancer if name == "cancer" else datasets.load_digits
+        return load(return_X_y=True, as_frame=True)
+    if folder is None:
+        raise SystemExit(f"The {name} table needs --data; docs/benchmarks.md names its source.")
+    file, target = _FILES[name]
+    frame = pd.read_csv(folder / file).drop(columns="id", errors="ignore")
+    y = frame.pop(target)
+    return frame, y / 1e5 if name == "california" else y
+
+
+def make_model(kind: str, regression: bool) -> Any:
+    def pick(classifier: type, regressor: type, **settings: Any) -> Any:
+        return (regressor if regression else classifier)(**settings)
+
+    if kind == "network":
+        layers = {"hidden_layer_sizes": (64, 32), "max_iter": 60, "random_state": 0}
+        return pick(MLPClassifier, MLPRegressor, **layers)
+    if kind == "forest":
+        trees = {"min_samples_leaf": 5, "random_state": 0}
+        return pick(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor, **trees)
+    if kind == "boosted":
+        boosters = ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor
+        return pick(*boosters, random_state=0)
+    if kind == "svm":
+        return pick(svm.SVC, svm.SVR)
+    members = [(member, make_model(member, False)) for member in ("network", "boosted")]
+    return ensemble.StackingClassifier(members, LogisticRegression(), cv=3)
+
+
+def load_case(name: str, folder: Path | None) -> Case:
+    table, kind, output = name.split("/")
+    frame, y = read_table(table, folder)
+    # The peers need one float array with no gaps, so text is coded and numbers are imputed.
+    text = [c for c, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf"]
+    for column in frame.columns[text]:
+        frame[column] = pd.factorize(frame[column], sort=True)[0]
+    X = frame.fillna(frame.median()).to_numpy(float)
+    train, test, y_train, _ = train_test_split(X, y, random_state=0)
+    model = make_model(kind, table == "california")
+    if kind not in ("forest", "boosted"):
+        one_hot = (OneHotEncoder(handle_unknown="ignore", sparse_output=False), text)
+        scaler = StandardScaler()
+        model = make_pipeline(
+            make_column_transformer(one_hot, remainder=scaler) if text else scaler, model
+        )
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(train[:8000], y_train[:8000])
+    # Small tables reach 1,000 rows by repeating some; no explainer here caches rows.
+    rows = np.resize(np.concatenate([test, train[N_BACKGROUND:]]), (N_ROWS, X.shape[1]))
+    return Case(name, model, _function(model, output), train, train[:N_BACKGROUND], rows)
+
+
+def _function(model: Any, output: str) -> Callable[[np.ndarray], np.ndarray]:
+    if output == "prediction":
+        return model.predict
+    if output == "decision" or (output == "logit" and hasattr(model, "decision_function")):
+        return model.decision_function
+    # Of the ten digits, the 3: several peers explain one output only.
+    column = 1 if len(model.classes_) == 2 else 3
+    if output == "probability":
+        return lambda X: model.predict_proba(X)[:, column]
+    return lambda X: logit(model.predict_proba(X)[:, column].clip(1e-300, 1 - 1e-15))

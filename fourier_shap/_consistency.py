@@ -1,0 +1,78 @@
+"""Check that loaded tables fit together, since the kernels index them without bounds checks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ._basis import EXACT, LINEAR, STEP, Basis
+from ._calibration import Calibration
+from ._codes import KINDS
+from ._expansion import Expansion
+from ._fit import Fit
+from ._learn_basis import MAX_LEVELS
+from ._reader import Reader
+from ._schema import Schema
+
+
+def check_tables(fit: Fit, reader: Reader, calibration: Calibration, n_outputs: int) -> None:
+    schema = reader.schema
+    d, width = len(schema.players), len(schema.columns)
+    _integers(schema.owner, (width,), 0, d)
+    _require(len(np.unique(schema.owner)) == d and len(schema.kinds) == width)
+    _require(set(schema.kinds) <= set(KINDS))
+    _check_basis(fit.basis, schema)
+    for expansion in (fit.expansion, reader.closed_form.expansion):
+        _check_expansion(expansion, schema, n_outputs)
+    for vector in (fit.residual, reader.expected_value):
+        _floats(vector, (n_outputs,))
+    for name in ("surrogate_mse", "within_share", "surprise", "within_surprise"):
+        _floats(getattr(calibration, name), (d, n_outputs))
+    _require(calibration.mean_square >= 0 and calibration.variance >= 0)
+    if reader.closed_form.means is not None:
+        _floats(reader.closed_form.means, (reader.closed_form.n_parts,))
+    if reader.table is not None:
+        levels = [np.count_nonzero(reader.axes.mass[reader.axes.levels(j)]) + 1 for j in range(d)]
+        _floats(reader.table.dividends, (*levels, n_outputs))
+
+
+def _check_expansion(expansion: Expansion, schema: Schema, n_outputs: int) -> None:
+    _check_basis(expansion.basis, schema)
+    n_atoms, width = expansion.atoms.shape
+    _integers(expansion.atoms, (n_atoms, width), -1, len(expansion.basis))
+    _require(((expansion.atoms >= 0) == (np.arange(width) < expansion.orders[:, None])).all())
+    _floats(expansion.coef, (n_atoms, n_outputs))
+    _floats(expansion.intercept, (n_outputs,))
+
+
+def _check_basis(basis: Basis, schema: Schema) -> None:
+    axes, d = basis.axes, len(schema.players)
+    n_levels = len(axes.knots)
+    _integers(axes.kinds, (d,), min(LINEAR, EXACT, STEP), max(LINEAR, EXACT, STEP) + 1)
+    _integers(axes.starts, (d + 1,), 0, n_levels + 1)
+    sizes = np.diff(axes.starts)
+    _require(sizes.min() >= 2 and sizes.max() <= MAX_LEVELS + 4)
+    _require(axes.knots.dtype == float and axes.knots.ndim == 1)
+    _floats(axes.mass, (n_levels,))
+    for vector in (axes.direction, axes.centre):
+        _floats(vector, (len(schema.columns),))
+    _floats(basis.values, (len(basis.values),))
+    _integers(basis.player, (len(basis),), 0, d)
+    _integers(basis.rank, (len(basis),), 1, MAX_LEVELS + 4)
+    _integers(basis.starts, (len(basis),), 0, len(basis.values))
+    _require((basis.starts + sizes[basis.player] < len(basis.values)).all())
+
+
+def _integers(array: np.ndarray, shape: tuple[int, ...], low: int, end: int) -> None:
+    _require(array.shape == shape and array.dtype.kind == "i")
+    _require(((array >= low) & (array < end)).all())
+
+
+def _floats(array: np.ndarray, shape: tuple[Any, ...]) -> None:
+    _require(array.shape == shape and array.dtype == float and np.isfinite(array).all())
+
+
+def _require(condition: Any) -> None:
+    if not condition:
+        raise ValueError("its tables do not fit together")

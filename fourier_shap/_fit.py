@@ -1,0 +1,133 @@
+"""From a model and its background to an expansion: the steps that ``FourierSurrogate.fit`` takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ._basis import STEP, Basis
+from ._expansion import Expansion
+from ._game import Game, mixtures
+from ._grid import Cells, ExactTable, exact_expansion, fits_on_grid, grid_levels
+from ._learn_basis import lay_axes, learn_basis
+from ._runtime import Verbose, progress_bar
+from ._sparse_fit import STAGES, LeastSquares, grow_greedily, grow_in_stages
+
+MAX_ATOMS = 8192
+MAX_ORDER = 12
+MAX_DESIGN = 2**28  # atoms (or features) times fitting rows
+_DEFAULT_ORDER = 8
+
+
+@dataclass(frozen=True)
+class Settings:
+    bins: Mapping[Any, Any] | None
+    max_order: int | None
+    max_atoms: int | None
+    selection: str
+    n_samples: int | None
+    n_jobs: int | None
+    verbose: Verbose
+
+
+@dataclass(frozen=True)
+class Fit:
+    expansion: Expansion
+    basis: Basis  # with the modes that no atom uses
+    discrete: np.ndarray  # (n_players,) whether the levels list every value of the background
+    on_grid: bool  # the coefficients are exact for the model at the grid's cells
+    table: ExactTable | None  # where the grid is the model
+    truncated: bool  # the expansion leaves out some of the grid's atoms
+    residual: np.ndarray  # (n_outputs,) mean square of model - expansion
+
+
+def fit_expansion(game: Game, settings: Settings) -> Fit:
+    rng = np.random.default_rng([game.seed, 1])
+    axes = lay_axes(game, settings.bins)
+    on_grid = settings.selection == "auto" and fits_on_grid(axes, game.n_outputs)
+    n_atoms, n_samples = (0, 0) if on_grid else _budget(game, settings)
+    evaluate = partial(
+        game.evaluate_many, game.data.table, n_jobs=settings.n_jobs, verbose=settings.verbose
+    )
+    basis, strength, axes = learn_basis(
+        game, axes, partial(evaluate, description="Learning the basis"), on_grid, rng
+    )
+    examples, discrete = [a.examples for a in axes], np.array([a.discrete for a in axes])
+    if on_grid:
+        cells = Cells(examples)
+        values = evaluate(cells, description="Evaluating the grid").reshape(*cells.shape, -1)
+        whole = exact_expansion(values, basis, game.noise)
+        kept = whole.strongest(settings.max_atoms, settings.max_order)
+        dropped = np.delete(whole.coef, kept, axis=0)
+        exact = STEP not in basis.axes.kinds or _constant_in_bins(game, basis, values, rng)
+        table = ExactTable.from_values(values, basis.axes, game) if exact else None
+        residual = (dropped**2).sum(axis=0)
+        return Fit(whole.subset(kept), basis, discrete, True, table, len(dropped) > 0, residual)
+
+    index = _fitting_rows(game, examples, n_samples, rng)
+    outputs = evaluate(index, description="Sampling the model")
+    # The weakest modes of a wide table could never be chosen, and would take gigabytes.
+    priority = np.where(basis.rank == 1, np.inf, strength)
+    usable = np.sort(np.argsort(-priority, kind="stable")[: max(512, game.n_players)])
+    candidates = basis.select(usable)
+    modes = candidates.evaluate(basis.axes.locate(game.schema, game.codes_of(index)), np.float32)
+    order = min(settings.max_order or _DEFAULT_ORDER, game.n_players)
+    fit = LeastSquares(candidates, modes, outputs, n_atoms, order)
+    grow = grow_in_stages if settings.selection == "staged" else grow_greedily
+    with progress_bar(settings.verbose, "Choosing atoms", n_atoms, "atom") as bar:
+        for _ in grow(fit, strength[usable]):
+            bar.update(len(fit.atoms) - 1 - bar.n)
+    return Fit(fit.expansion(), basis, discrete, False, None, False, fit.held_mse)
+
+
+def _budget(game: Game, settings: Settings) -> tuple[int, int]:
+    """Count the atoms and the fitting rows, and refuse a fit that would not fit in memory."""
+    staged = settings.selection == "staged"
+    n_atoms = settings.max_atoms or (
+        sum(STAGES) if staged else int(max(640, 2 * game.n_players))
+    )
+    n_samples = settings.n_samples or int(np.clip(24 * n_atoms, 2**13, 2**15))
+    size = n_samples * max(n_atoms, 2 * len(game.schema.columns), 1024)
+    if n_atoms > MAX_ATOMS or size > MAX_DESIGN or (settings.max_order or 0) > MAX_ORDER:
+        raise ValueError(
+            f"A sparse fit of {n_atoms:,} atoms to {n_samples:,} rows is past the limits: "
+            f"max_atoms <= {MAX_ATOMS:,}, max_order <= {MAX_ORDER}, and n_samples times the "
+            f"largest of max_atoms, twice the columns and 1,024 <= {MAX_DESIGN:,}."
+        )
+    return n_atoms, n_samples
+
+
+def _fitting_rows(
+    game: Game, examples: list[np.ndarray], n: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw the rows that the game visits. The data rows alone would leave atoms undetermined."""
+    if game.measure == "joint":
+        index = mixtures(game.data, n, game.n_players, rng)
+    else:
+        index = game.data.draw(rng, (n, game.n_players))
+    if 0:
+        index = np.where(
+            rng.random(index.shape) < 0, game.data.draw(rng, index.shape), index
+        )
+    # Some rows take one player at a level drawn uniformly, or rare levels would go unseen.
+    rows = np.arange(0, n, 10)
+    players = rng.integers(game.n_players, size=len(rows))
+    counts = np.array([len(levels) for levels in examples])
+    chosen = (np.cumsum(counts) - counts)[players] + rng.integers(counts[players])
+    index[rows, players] = np.concatenate(examples)[chosen]
+    return index
+
+
+def _constant_in_bins(
+    game: Game, basis: Basis, values: np.ndarray, rng: np.random.Generator
+) -> bool:
+    """Tell whether the model, at the background's own values, agrees with their cells."""
+    schema, data = game.schema, game.data
+    index = rng.integers(len(data), size=(2**13, game.n_players), dtype=np.int32)
+    places = basis.axes.locate(schema, game.codes_of(index))
+    cells = values[tuple(grid_levels(basis.axes, places))]
+    return game.agrees(game.evaluate(data.table, index), cells)

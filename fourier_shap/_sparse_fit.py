@@ -1,0 +1,138 @@
+"""Choose atoms and fit their coefficients by least squares, on rows that the game visits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from ._basis import Basis
+from ._expansion import Expansion, atom_values, tidy
+
+STAGES = (300, 4000, 2000)  # single modes, pairs and triples in the pool of Morales
+_STAGED_MODES = 5  # of each player, for pairs and triples
+_HELD_OUT = 8  # one row in so many judges the fit
+
+
+class LeastSquares:
+    """A ridge regression that grows by blocks of atoms.
+
+    Single precision halves the cost, and the ridge is far larger than its rounding.
+    """
+
+    def __init__(
+        self, basis: Basis, modes: np.ndarray, outputs: np.ndarray, capacity: int, width: int
+    ) -> None:
+        n_held = len(outputs) // _HELD_OUT
+        self.basis, self.capacity = basis, capacity
+        self.modes, self.held_modes = modes[:, n_held:].copy(), modes[:, :n_held].copy()
+        self.centre = outputs.mean(axis=0)
+        self.scale = float(np.sqrt(np.mean((outputs - self.centre) ** 2))) or 1.0
+        standard = ((outputs - self.centre) / self.scale).astype(np.float32)
+        self.target, self.held_target = standard[n_held:], standard[:n_held]
+        self.atoms = np.empty((0, width), np.int32)
+        self.design = np.empty((capacity + 1, len(self.target)), np.float32)
+        self.gram = np.empty((capacity + 1, capacity + 1))
+        self.moments = np.empty((capacity + 1, outputs.shape[1]))
+        self.error = 1.0  # mean square residual of the held-out rows, over the variance
+        self.add(np.full((1, width), -1, np.int32))
+
+    def add(self, atoms: np.ndarray) -> None:
+        old, size = len(self.atoms), len(self.atoms) + len(atoms)
+        self.atoms = np.concatenate([self.atoms, atoms])
+        block = atom_values(self.modes, atoms, self.design[old:size])
+        self.gram[old:size, :old] = block @ self.design[:old].T
+        self.gram[old:size, old:size] = block @ block.T
+        self.moments[old:size] = block @ self.target
+        # Rare levels make huge atoms, which a poor fit must not trust and a good one may.
+        ridge = np.clip(0.1 * self.error, 1e-5, 1e-2)
+        system = np.tril(self.gram[:size, :size])
+        system[np.diag_indices(size)] *= 1 + ridge
+        system[np.diag_indices(size)] += ridge * len(self.target) * 0.1
+        factor = linalg.cho_factor(system, lower=True, overwrite_a=True, check_finite=False)
+        self.coef = linalg.cho_solve(factor, self.moments[:size], check_finite=False)
+        coef = self.coef.astype(np.float32)
+        self.residual = self.target - (coef.T @ self.design[:size]).T
+        held = self.held_target - (coef.T @ atom_values(self.held_modes, self.atoms)).T
+        self.error = float(np.mean(held**2))
+        self.held_mse = np.mean(held.astype(float) ** 2, axis=0) * self.scale**2
+
+    def best_products(
+        self, parents: np.ndarray, modes: np.ndarray, signal: np.ndarray, count: int
+    ) -> np.ndarray:
+        """Find the new atoms, each a parent times a mode, that correlate best with ``signal``."""
+        if not len(parents) or not len(modes):
+            return parents[:0]
+        left, right = atom_values(self.modes, parents), self.modes[modes]
+        score = np.zeros((len(parents), len(modes)), np.float32)
+        for direction in _leading_directions(signal):
+            score += (left @ (right * direction).T) ** 2
+        score /= np.square(left, out=left) @ np.square(right, out=right).T + 0.01 * len(
+            signal
+        )
+        players = np.append(self.basis.player, -1)[parents]
+        score[(players[:, :, None] == self.basis.player[modes]).any(axis=1)] = 0
+        # An atom of order s can arise from s parents, and may be in the fit already.
+        width = parents.shape[1]
+        shortlist = min((count + len(self.atoms)) * width, np.count_nonzero(score))
+        best = np.argpartition(-score, shortlist - 1, axis=None)[:shortlist]
+        parent, mode = np.divmod(best[np.argsort(-score.flat[best], kind="stable")], len(modes))
+        products = parents[parent]
+        products[:, -1] = modes[mode]
+        known = set(map(tuple, self.atoms.tolist()))
+        fresh = [a for a in dict.fromkeys(map(tuple, tidy(products).tolist())) if a not in known]
+        room = self.capacity + 1 - len(self.atoms)
+        return np.array(fresh[: min(count, room)], np.int32).reshape(-1, width)
+
+    def expansion(self) -> Expansion:
+        coef = self.coef * self.scale
+        whole = Expansion(self.basis, self.atoms[1:], coef[1:], self.centre + coef[0])
+        return whole.subset(whole.strongest(None, None))
+
+
+def grow_greedily(fit: LeastSquares, strength: np.ndarray) -> Iterator[None]:
+    """Add, round by round, the products of kept atoms and modes that best fit what is left."""
+    every = np.arange(len(fit.basis))
+    strong = np.sort(np.argsort(-strength, kind="stable")[: int(128)])
+    count = min(max(len(np.unique(fit.basis.player)), 32), max(fit.capacity // 4, 1))
+    fit.add(fit.best_products(fit.atoms, np.flatnonzero(fit.basis.rank == 1), fit.target, count))
+    while len(fit.atoms) <= fit.capacity and fit.error > 1e-7:
+        energy = (fit.coef**2).sum(axis=1) * fit.gram.diagonal()[: len(fit.atoms)]
+        energy[0] = np.inf
+        open_ended = np.flatnonzero(fit.atoms[:, -1] < 0)
+        parents = open_ended[
+            np.argsort(-energy[open_ended], kind="stable")[: int(256)]
+        ]
+        count = max(int(len(fit.atoms) * 0.6), min(32, fit.capacity // 4), 1)
+        atoms = fit.best_products(
+            fit.atoms[parents], strong if 0 == 0 else every, fit.residual, count
+        )
+        if not len(atoms):
+            return
+        fit.add(atoms)
+        yield
+
+
+def grow_in_stages(fit: LeastSquares, strength: np.ndarray) -> Iterator[None]:
+    """Add the single modes, pairs and triples that correlate best with the model itself."""
+    parents, modes = fit.atoms, np.arange(len(fit.basis))
+    for stage, count in enumerate(STAGES[: fit.atoms.shape[1]]):
+        atoms = fit.best_products(parents, modes, fit.target, count)
+        if not len(atoms):
+            return
+        fit.add(atoms)
+        yield
+        parents = atoms[: STAGES[0]]
+        if stage == 0:
+            player = fit.basis.player[atoms[:, 0]]
+            place = np.tril(player[:, None] == player).sum(axis=1)
+            parents = atoms[place <= _STAGED_MODES]
+            modes = parents[:, 0]
+
+
+def _leading_directions(signal: np.ndarray) -> np.ndarray:
+    """Reduce many outputs to the three combinations of most variance, as rows."""
+    if signal.shape[1] > 3:
+        signal = signal @ linalg.eigh(signal.T @ signal)[1][:, -3:]
+    return np.ascontiguousarray(signal.T)

@@ -1,0 +1,215 @@
+"""Walks from a background row to the explained row, one player at a time.
+
+A walk is taken in a random order and in its reverse, and credits each player with the mean of
+its two steps. That is an unbiased sample of the SHAP values, and exact for interactions of two
+players. Players on which the two rows agree cost no step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ._codes import hash_rows
+from ._expansion import Expansion
+from ._game import Game
+from ._runtime import kernel
+from ._tables import Table
+
+_LANES = 64
+
+
+class Subjects(NamedTuple):
+    """Rows to explain."""
+
+    table: Table
+    codes: np.ndarray
+    outputs: np.ndarray  # of the model
+
+
+class Credits(NamedTuple):
+    """What a batch of walks gave each player, for the model and for the control."""
+
+    walks: slice
+    model: np.ndarray  # (n_walks, n_players, n_outputs)
+    control: np.ndarray
+    evaluations: np.ndarray  # (n_walks,)
+
+
+class Walker:
+    """Takes walks through the model, and the same walks through a control expansion."""
+
+    def __init__(self, game: Game, control: Expansion, background_outputs: np.ndarray) -> None:
+        self.game, self.control, self.background_outputs = game, control, background_outputs
+        # Heavy background rows get several slots, so that no slot weighs much more than the mean.
+        weights = game.background.weights
+        copies = np.maximum(np.round(weights * len(weights)), 1).astype(np.int64)
+        rng = np.random.default_rng([game.seed, 3])
+        self.slots = rng.permutation(np.repeat(np.arange(len(weights)), copies))
+        self.slot_weights = (weights / copies)[self.slots]
+
+    def seeds(self, codes: np.ndarray) -> np.ndarray:
+        """Seed rows by their content, so that their values do not depend on their batch."""
+        return hash_rows(np.column_stack([codes, np.full(len(codes), self.game.seed)]))
+
+    def walk(
+        self, subjects: Subjects, rows: np.ndarray, sources: np.ndarray, seeds: np.ndarray
+    ) -> Iterator[Credits]:
+        """Walk from each background row in ``sources`` to the subject in ``rows``."""
+        game, control = self.game, self.control
+        d, schema = game.n_players, game.schema
+        used, sources = np.unique(sources, return_inverse=True)
+        pool = game.background.table.take(used).stack(subjects.table)
+        codes = np.concatenate([game.background.codes[used], subjects.codes])
+        outputs = np.concatenate([self.background_outputs[used], subjects.outputs])
+        ends = np.column_stack([sources, rows + len(used)]).astype(np.int32)
+        modes = control.basis.evaluate(
+            control.basis.axes.locate(schema, codes), np.float32
+        ).T.copy()
+        scale = np.abs(control.coef).max(initial=0) or 1.0  # keeps single precision in range
+        coef = (control.coef / scale).astype(np.float32)
+        order, length = np.empty((len(ends), d), np.uint16), np.empty(len(ends), np.int64)
+        _shuffle(schema.keys(codes), ends, seeds, order, length)
+        cost = 2 * np.maximum(length - 1, 0)
+        for walks in _batches(np.maximum(cost, d * game.n_outputs // 32 + 1), game.batch_size):
+            route = (ends[walks], order[walks], length[walks])
+            index = np.empty((cost[walks].sum(), d), np.int32)
+            _lay_steps(*route, index)
+            model, fitted = np.zeros((2, len(route[0]), d, game.n_outputs))
+            _credit_model(*route, game.evaluate(pool, index), outputs, game.noise, model)
+            _credit_atoms(*route, modes, control.basis.player, control.atoms, coef, scale, fitted)
+            yield Credits(walks, model, fitted, cost[walks])
+
+
+def _batches(cost: np.ndarray, size: int) -> list[slice]:
+    """Split walks into runs of about equal cost, and of at most ``size`` where they allow it."""
+    total = np.cumsum(cost)
+    count = -(-total[-1] // max(size - cost.max(), 1))
+    cuts = np.unique(np.searchsorted(total, np.linspace(0, total[-1], count + 1), "right"))
+    return [slice(start, stop) for start, stop in zip(cuts[:-1], cuts[1:], strict=True)]
+
+
+@kernel()
+def _shuffle(
+    keys: np.ndarray, ends: np.ndarray, seeds: np.ndarray, order: np.ndarray, length: np.ndarray
+) -> None:
+    """Put the players on which a walk's ends differ in random order (SplitMix64, Fisher-Yates)."""
+    for walk in range(len(ends)):
+        start, goal, state, count = keys[ends[walk, 0]], keys[ends[walk, 1]], seeds[walk], 0
+        for player in range(len(start)):
+            a, b = start[player], goal[player]
+            if a != b and (a == a or b == b):
+                state += np.uint64(0x9E3779B97F4A7C15)
+                z = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+                z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+                place = ((z >> np.uint64(32)) * np.uint64(count + 1)) >> np.uint64(32)
+                order[walk, count] = order[walk, place]
+                order[walk, place] = player
+                count += 1
+        length[walk] = count
+
+
+@kernel()
+def _lay_steps(ends: np.ndarray, order: np.ndarray, length: np.ndarray, index: np.ndarray) -> None:
+    """Write the inner rows of each walk, and then their complements."""
+    row = 0
+    for walk in range(len(ends)):
+        for side in range(2):
+            for step in range(length[walk] - 1):
+                if step == 0:
+                    for player in range(index.shape[1]):
+                        index[row, player] = ends[walk, side]
+                else:
+                    previous, current = index[row - 1], index[row]
+                    for player in range(index.shape[1]):
+                        current[player] = previous[player]
+                index[row, order[walk, step]] = ends[walk, 1 - side]
+                row += 1
+
+
+@kernel()
+def _credit_model(
+    ends: np.ndarray,
+    order: np.ndarray,
+    length: np.ndarray,
+    inner: np.ndarray,
+    outputs: np.ndarray,
+    noise: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    row = 0
+    for walk in range(len(ends)):
+        steps = length[walk]
+        for side in range(2):
+            for k in range(out.shape[2]):
+                before = outputs[ends[walk, side], k]
+                for step in range(steps):
+                    last = step == steps - 1
+                    after = outputs[ends[walk, 1 - side], k] if last else inner[row + step, k]
+                    # Rounding is no credit: an ignored player gets exactly zero.
+                    if abs(after - before) > noise[k]:
+                        out[walk, order[walk, step], k] += (0.5 - side) * (after - before)
+                    before = after
+            row += max(steps - 1, 0)
+
+
+@kernel(fastmath={"contract"})
+def _credit_atoms(
+    ends: np.ndarray,
+    order: np.ndarray,
+    length: np.ndarray,
+    modes: np.ndarray,
+    player: np.ndarray,
+    atoms: np.ndarray,
+    coef: np.ndarray,
+    scale: float,
+    out: np.ndarray,
+) -> None:
+    """Credit players with the steps of every atom, for a block of walks at a time.
+
+    When a player steps, each other mode of the atom stands at its middle ± half its change, with
+    opposite signs in the two directions. Their mean is the even part of that product.
+    """
+    n_walks, n_players, n_outputs = out.shape
+    middle = np.zeros((modes.shape[1], _LANES), np.float32)
+    half = np.zeros((modes.shape[1], _LANES), np.float32)
+    turn = np.zeros((n_players, _LANES), np.float32)
+    sums = np.empty((n_players * n_outputs, _LANES), np.float32)
+    even, odd = np.empty(_LANES, np.float32), np.empty(_LANES, np.float32)
+    for first in range(0, n_walks, _LANES):
+        count = min(_LANES, n_walks - first)
+        turn[:] = 0
+        sums[:] = 0
+        for lane in range(count):
+            start, goal = modes[ends[first + lane, 0]], modes[ends[first + lane, 1]]
+            for mode in range(len(start)):
+                middle[mode, lane] = np.float32(0.5) * (goal[mode] + start[mode])
+                half[mode, lane] = np.float32(0.5) * (goal[mode] - start[mode])
+            for step in range(length[first + lane]):
+                turn[order[first + lane, step], lane] = step
+        for atom in range(len(atoms)):
+            for own in atoms[atom]:
+                if own < 0:
+                    break
+                mine, change = turn[player[own]], half[own]
+                for lane in range(_LANES):
+                    even[lane], odd[lane] = change[lane], 0
+                for other in atoms[atom]:
+                    if other < 0:
+                        break
+                    if other != own:
+                        theirs, m, h = turn[player[other]], middle[other], half[other]
+                        for lane in range(_LANES):
+                            swing = h[lane] if theirs[lane] < mine[lane] else -h[lane]
+                            e, o = even[lane], odd[lane]
+                            even[lane], odd[lane] = e * m[lane] + o * swing, o * m[lane] + e * swing
+                for k in range(n_outputs):
+                    total, weight = sums[player[own] * n_outputs + k], coef[atom, k]
+                    for lane in range(_LANES):
+                        total[lane] += weight * even[lane]
+        for lane in range(count):
+            for j in range(n_players):
+                for k in range(n_outputs):
+                    out[first + lane, j, k] = 2 * scale * sums[j * n_outputs + k, lane]
