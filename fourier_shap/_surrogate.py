@@ -11,12 +11,14 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state, check_scalar
 
 from ._base import ModelWrapper, drop_single_output
+from ._domain import Domain
 from ._expansion import atom_values
 from ._fit import Fit, Settings, fit_expansion
 from ._game import Game, Rows
 from ._model import OUTPUTS
 from ._runtime import Verbose, all_or_nothing, check_option, fitted_model, is_fitted
 from ._schema import Schema
+from ._spectrum import Spectrum, build_spectrum, sample_residual
 from ._tables import as_table
 
 MAX_TRANSFORM = 2**30  # rows times atoms
@@ -190,6 +192,56 @@ class FourierSurrogate(ModelWrapper):
         schema = self._named_schema(input_features)
         return np.array(self._fit.expansion.names(schema), object)
 
+    def spectrum(self, output: Any = None) -> Spectrum:
+        """Give the energy of each set of features, and with it Sobol indices.
+
+        Whatever the ``measure``, energy is variance with the features drawn independently. Off
+        an exact grid, 8,192 model evaluations measure how much of it the surrogate misses.
+
+        Parameters
+        ----------
+        output : str or class label, default=None
+            One of ``output_names_``. ``None`` adds up the energy of all outputs.
+        """
+        self._check_fitted()
+        fit, names = self._fit, self.output_names_
+        if output is not None:
+            check_option(str(output), "output", tuple(names))
+        outputs = [k for k, name in enumerate(names) if output is None or name == str(output)]
+        exact = fit.table is not None
+        residual = fit.residual if exact else sample_residual(self._require_game(), fit.expansion)
+        return build_spectrum(fit.expansion, self._schema.players, residual, exact, outputs)
+
+    def truncation_bound(self, X: Any) -> np.ndarray:
+        """Bound the distance between the surrogate's SHAP values and the model's.
+
+        This is Theorem 3.1 of Morales, and holds up to the model's rounding. It needs
+        ``measure="product"``, discrete features, and a grid of at most 4,194,304 cells. After a
+        least-squares fit, each call evaluates the model on the whole grid.
+
+        Parameters
+        ----------
+        X : array or dataframe of shape (n_samples, n_columns)
+            Rows on the grid: each value, or its bin, occurs in the background.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
+            The most that each value of ``tol=None`` can be off.
+        """
+        domain, table = self._domain(), self._read_input(X, positional=False)
+        places, energy = domain.locate(table), self._fit.residual
+        if self._game is not None:
+            self._game.check_unchanged(call=True)
+            domain.check_bins(self._game, table, places)
+        if not self.exact_:
+            energy = domain.residual_energy(self._require_game(), self.n_jobs, self.verbose)
+        return drop_single_output(domain.weight_norms(places)[..., None] * np.sqrt(energy))
+
+    def _domain(self) -> Domain:
+        self._check_fitted()
+        return Domain(self._fit, self._schema, self._measure)
+
     def _model_outputs(self, X: Any) -> np.ndarray:
         game = self._require_game()
         game.check_unchanged(call=True)
@@ -221,7 +273,7 @@ class FourierSurrogate(ModelWrapper):
     def _store(
         self, fit: Fit, schema: Schema, output: str, output_names: list[str], game: Game | None
     ) -> Self:
-        self._fit, self._game = fit, game
+        self._fit, self._game, self._measure = fit, game, self.measure
         self.estimator_ = None if game is None else game.model.estimator
         self.output_, self.output_names_, self.exact_ = output, output_names, fit.on_grid
         self.coef_ = drop_single_output(fit.expansion.coef).T.copy()

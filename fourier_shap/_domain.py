@@ -1,0 +1,156 @@
+"""The finite product space on which the paper's bounds hold, and the weights that they share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import prod
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from ._basis import ON_LEVEL, STEP, Places
+from ._expansion import Readout
+from ._fit import Fit, _constant_in_bins
+from ._game import Game
+from ._grid import MAX_CELLS, MAX_TABLE, Cells, grid_levels
+from ._runtime import Verbose
+from ._schema import Schema
+from ._tables import Table
+
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Every combination of the background's levels, under the product of their marginals."""
+
+    fit: Fit
+    schema: Schema
+    measure: str
+
+    def __post_init__(self) -> None:
+        if self.measure != "product":
+            raise ValueError(
+                f"The bounds hold for measure='product' only, and this surrogate was fitted with "
+                f"measure={self.measure!r}."
+            )
+        if not self.fit.discrete.all():
+            raise ValueError(
+                f"The bounds hold for discrete features only, and {self._names(~self.fit.discrete)}"
+                " have too many values. Bin them for the model, and pass the same edges as bins."
+            )
+        if self.fit.on_grid and self.fit.table is None:
+            raise self._varies_in_bins()
+        most = min(MAX_CELLS, MAX_TABLE // self.fit.residual.size)
+        if prod(self.shape) > most:
+            raise ValueError(
+                f"The grid has {prod(self.shape):,} cells, and the bounds are limited to {most:,}. "
+                "Use fewer features or coarser bins."
+            )
+
+    @cached_property
+    def marginals(self) -> list[np.ndarray]:
+        axes = self.fit.basis.axes
+        return [mass[mass > 0] for mass in np.split(axes.mass, axes.starts[1:-1])]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.marginals))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The probability of each cell, in C order."""
+        return reduce(np.kron, self.marginals, np.ones(1))
+
+    def cells(self, game: Game) -> Cells:
+        axes = self.fit.basis.axes
+        levels = grid_levels(axes, axes.locate(self.schema, game.data.codes))
+        return Cells([np.unique(own, return_index=True)[1].astype(np.int32) for own in levels])
+
+    def locate(self, table: Table) -> Places:
+        """Place rows on the grid, and refuse those that are off it."""
+        places = self.fit.basis.axes.locate(self.schema, self.schema.encode(table))
+        off = places.status != ON_LEVEL
+        if off.any():
+            raise ValueError(
+                f"The bounds hold on the grid only, and {off.any(axis=0).sum()} of {len(table)} "
+                f"rows have a value that the background lacks in {self._names(off.any(axis=1))}."
+            )
+        return places
+
+    def check_bins(self, game: Game, table: Table, places: Places) -> None:
+        """Refuse rows at which the model differs from the cell that stands for them."""
+        axes = self.fit.basis.axes
+        if STEP in axes.kinds:
+            pairs = zip(self.cells(game).examples, grid_levels(axes, places), strict=True)
+            index = np.column_stack([rows[at] for rows, at in pairs])
+            if not game.agrees(game.predict(table), game.evaluate(game.data.table, index)):
+                raise self._varies_in_bins()
+
+    def residual_energy(self, game: Game, n_jobs: int | None, verbose: Verbose) -> np.ndarray:
+        """The variance of model minus surrogate over the whole grid, for each output."""
+        cells, weights = self.cells(game), self.weights
+        gap = game.evaluate_many(game.data.table, cells, n_jobs, verbose, "Evaluating the grid")
+        if STEP in self.fit.basis.axes.kinds:
+            rng = np.random.default_rng([game.seed, 3])
+            if not _constant_in_bins(game, self.fit.basis, gap.reshape(*self.shape, -1), rng):
+                raise self._varies_in_bins()
+        for batch in gen_batches(len(cells), game.batch_size):
+            gap[batch] -= self.fit.expansion.predict(self.schema, game.codes_of(cells[batch]))
+        gap -= weights @ gap  # a constant has no SHAP value
+        return weights @ gap**2
+
+    def weight_norms(self, places: Places) -> np.ndarray:
+        """The root of the sum of w_k² over the atoms that can be wrong: ``(n_rows, n_players)``.
+
+        Those are the dropped atoms where the kept ones are exact, and all after least squares.
+        """
+        axes, expansion = self.fit.basis.axes, self.fit.expansion
+        kept = self._kept_weights if self.fit.on_grid else None
+        squares = np.empty(places.level.shape[::-1])
+        for batch in gen_batches(len(squares), _BATCH):
+            block = Places(*(np.ascontiguousarray(part[:, batch]) for part in places))
+            squares[batch] = _sum_over_all_atoms(axes.mass[axes.starts[:-1, None] + block.level])
+            if kept is not None:
+                squares[batch] *= 1 + 1e-13  # so that rounding in the difference errs upwards
+                squares[batch] -= kept.apply(expansion.basis.evaluate(block) ** 2)[..., 0]
+        return np.sqrt(squares.clip(0))
+
+    @cached_property
+    def _kept_weights(self) -> Readout:
+        """Turns squared modes into each player's sum of w_k² over the kept atoms."""
+        expansion = self.fit.expansion
+        orders, supports = expansion.orders, expansion.supports
+        starts = np.append(0, np.cumsum(orders))
+        weights = np.repeat(1 / orders**2, orders)[:, None]
+        players = supports[supports >= 0].astype(np.int32)
+        return Readout(expansion.atoms, starts, players, weights, len(self.shape))
+
+    def _names(self, marked: np.ndarray) -> list[str]:
+        return [self.schema.players[player] for player in np.flatnonzero(marked)[:10]]
+
+    def _varies_in_bins(self) -> ValueError:
+        return ValueError(
+            f"The model varies inside the bins of {self._names(self.fit.basis.axes.kinds == STEP)},"
+            " so it is not a function on the grid, and the bounds do not hold for it."
+        )
+
+
+def _sum_over_all_atoms(mass: np.ndarray) -> np.ndarray:
+    """Sum w_k² over a complete basis, from each level's probability ``(n_players, n_rows)``.
+
+    The squares of a player's modes add up to a = 1 / mass - 1, whichever modes they are. So the
+    atoms of player i and s others add up to a_i e_s(the others' a), with e_s the elementary
+    symmetric polynomial.
+    """
+    a = (1 / mass - 1).clip(0)
+    varying = np.flatnonzero(a.any(axis=1))
+    sums = np.zeros(a.shape)
+    for player in varying:
+        symmetric = np.zeros((len(varying), a.shape[1]))
+        symmetric[0] = 1
+        for other in varying[varying != player]:
+            symmetric[1:] += a[other] * symmetric[:-1]
+        sums[player] = a[player] * (np.arange(1.0, len(varying) + 1) ** -2 @ symmetric)
+    return sums.T
