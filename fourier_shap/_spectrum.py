@@ -17,6 +17,7 @@ from ._expansion import Expansion, distinct_rows
 from ._game import Game
 
 _N_RESIDUAL_ROWS = 2**13
+_ROUNDING = 1e-26  # of the total energy
 _POOR = 0.1  # a larger share of unexplained variance draws a warning
 
 
@@ -124,6 +125,8 @@ def build_spectrum(
     supports, inverse = distinct_rows(expansion.supports.astype(np.int16))
     energy = np.bincount(inverse, (expansion.coef[:, outputs] ** 2).sum(axis=1)).astype(float)
     order = np.argsort(-energy, kind="stable")
+    # A set that only other outputs use has rounding for its energy.
+    order = order[energy[order] > _ROUNDING * energy.sum()]
     sets = [tuple(names[p] for p in players if p >= 0) for players in supports[order].tolist()]
     spectrum = Spectrum(list(names), sets, energy[order], float(residual[outputs].sum()), exact)
     if not exact and spectrum.unexplained > _POOR:
