@@ -32,7 +32,7 @@ from fourier_shap.bounds import GaussianProcessBounds, Grid, RandomNetwork
 
 from .cases import N_BACKGROUND, read_table
 
-EDGES = {
+EDGES: dict[str, list[float]] = {
     "age": [2, 16, 27, 37, 45, 53, 61, 72, 83],
     "avg_glucose_level": [55, 70, 100, 110, 126, 155, 200, 250, 272],
     "bmi": [11, 18.5, 25, 30, 35, 40, 50, 60, 97.7],

@@ -93,7 +93,7 @@ class SpectrumDisplay:
         ax.yaxis.set_inverted(True)
         ax.set_xlabel("Share of variance")
         if len(layers) > 1:
-            ax.legend(loc="lower right")
+            ax.legend()
         return self
 
     def _layers(self, kind: str, max_bars: int) -> tuple[list[str], dict[str, list[float]]]:

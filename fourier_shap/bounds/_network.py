@@ -129,7 +129,7 @@ class RandomNetwork:
         root = np.sqrt(weights / weights.sum())[:, None]
         limit = root * self._kernel(X, tangent=False) * root.T
         squares = [_squared_bures(limit, root * self._draw_factor(X, rng)) for _ in range(n_draws)]
-        return float(np.sqrt(max(np.mean(squares), 0)))
+        return float(np.sqrt(np.mean(squares).clip(0)))
 
     def _kernel(self, X: np.ndarray, tangent: bool) -> np.ndarray:
         moments, gain = _ACTIVATIONS[self.activation].moments, self.weight_variance
@@ -171,13 +171,13 @@ class RandomNetwork:
 def _read_inputs(X: Any) -> np.ndarray:
     if np.shape(X):
         check_kernel_size(np.shape(X)[0])
-    return check_array(X, dtype=float, input_name="X")  # type: ignore[no-any-return]
+    return check_array(X, dtype=float, input_name="X")
 
 
 def _squared_bures(covariance: np.ndarray, factor: np.ndarray) -> float:
     """The squared distance between Gaussians of ``covariance`` and of ``factor @ factor.T``."""
     if factor.shape[1] > len(factor):
-        factor = np.linalg.qr(factor.T, mode="r").T
+        factor = linalg.qr(factor.T, mode="r")[0][: len(factor)].T
     # These are the eigenvalues of the two covariances' product, with no matrix root to take.
     overlap = np.sqrt(linalg.eigvalsh(factor.T @ covariance @ factor).clip(0)).sum()
     return float(covariance.trace() + (factor**2).sum() - 2 * overlap)
