@@ -152,7 +152,7 @@ def _refuse_leftover_columns(labels: tuple[Any, ...]) -> None:
         odd = [label for label, stem in zip(labels, stems, strict=True) if stem != "#"]
     else:
         odd = [label for label, stem in zip(labels, stems, strict=True) if counts[stem] == 1]
-        if len(odd) > len(labels) / 10:  # names with no pattern: an ordinary table
+        if len(odd) > len(labels) / 5:  # names with no pattern: an ordinary table
             return
     if odd:
         raise ValueError(

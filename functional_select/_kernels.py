@@ -1,22 +1,36 @@
 """The compiled nearest-neighbour average.
 
 Queries go through in blocks of ``LANES``, one to a vector lane. Both they and the training points
-are sorted along a subset's first candidate, so a block looks only at the strips of ``STRIP``
-points around it that could hold a neighbour. That pass is in single precision and only makes a
-short list, with room for its own rounding; close calls are settled in double precision.
+are sorted along a subset's first candidate, so a block looks only at the strips of points around
+it that could hold a neighbour. That pass is in single precision and only makes a short list, with
+room for its own rounding; close calls are settled in double precision.
+
+Indices are cast to unsigned where that spares numba's test for negative ones in a hot loop.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy import uint32 as index
 
 from fourier_shap._runtime import kernel
 
-LANES = 64
-STRIP = 32  # one bit for each point of a strip
-_ROUNDING = 1e-5
+from ._lanes import (
+    LANES,
+    add,
+    at_most,
+    bar,
+    load,
+    lowest_bit,
+    ordered,
+    root,
+    square_gap,
+    store,
+    times,
+)
 
-# The powers of two below 2**36 leave distinct remainders when divided by 37.
-_BIT_OF_REMAINDER = np.zeros(37, np.int32)
-_BIT_OF_REMAINDER[2 ** np.arange(STRIP, dtype=np.int64) % 37] = np.arange(STRIP)
+_STRIP = 16
+_ROUNDING = 1e-5
 
 
 @kernel()
@@ -40,210 +54,165 @@ def average_neighbours(
     coords, orders, keys = points
     query_coords, query_orders, query_keys = queries
     n_points, size = coords.shape[1], subsets.shape[1]
-    n_strips = (n_points + STRIP - 1) // STRIP
+    padded = (n_points + _STRIP - 1) // _STRIP * _STRIP
 
-    near = np.full((size, n_strips * STRIP), np.inf, np.float32)
-    near_keys = np.zeros((2, n_strips * STRIP), np.int32)
+    near = np.full((size, padded), np.inf, np.float32)
+    near_keys = np.zeros((2, padded), np.int32)
     wanted = np.empty(len(slots) + 1, np.int32)
     block = np.empty((size, LANES), np.float32)
     block_keys = np.empty((2, LANES), np.int32)
-    slack = np.empty(LANES, np.float32)
-    radius = np.empty(LANES, np.float32)
-    squares = np.empty((n_strips * STRIP // 4, 4 * LANES), np.float32)
+    slack = np.empty((1, LANES), np.float32)
     smallest = np.empty((n_neighbors, LANES), np.float32)
-    carry = np.empty(4 * LANES, np.float32)
-    masks = np.empty((n_strips, LANES), np.uint32)
-    pending = np.empty(n_strips * LANES + 1, np.uint32)
-    listed = np.empty((n_strips * STRIP, LANES), np.int32)
+    squares = np.empty((padded, LANES), np.float32)
+    listed = np.empty((padded, LANES), np.int32)
     counts = np.empty(LANES, np.uint32)
     weights = np.empty(n_points)
     nearest = np.empty(n_neighbors)
 
+    lead, n_wanted = -1, 0
     for s in range(len(subsets)):
         subset = subsets[s]
         order = orders[subset[0]]
-        tie = 0.0
-        for k in range(size):
+        if subset[0] != lead:  # runs of subsets share their first candidate
+            lead, n_wanted = subset[0], 0
+            _gather(coords[lead], order, near[0])
+            _gather(keys[0], order, near_keys[0])
+            _gather(keys[1], order, near_keys[1])
+            for query in query_orders[lead]:
+                wanted[n_wanted] = query
+                n_wanted += slots[index(query)] >= 0
+        tie = resolution[lead]
+        for k in range(1, size):
             tie += resolution[subset[k]]
             _gather(coords[subset[k]], order, near[k])
-        for k in range(2):
-            _gather(keys[k], order, near_keys[k])
-        n_wanted = 0
-        for query in query_orders[subset[0]]:
-            wanted[n_wanted] = query
-            n_wanted += slots[np.uint32(query)] >= 0
 
         start = 0
         for first in range(0, n_wanted, LANES):
             n_lanes = min(LANES, n_wanted - first)
             for lane in range(LANES):
-                query = np.uint32(wanted[first + min(lane, n_lanes - 1)])
+                query = index(wanted[first + min(lane, n_lanes - 1)])
                 length = 1e-12  # covers squares that underflow
                 for k in range(size):
-                    block[k, lane] = query_coords[subset[k], query]
+                    block[k, lane] = query_coords[index(subset[k]), query]
                     length += abs(block[k, lane])
-                slack[lane] = tie + _ROUNDING * length
+                slack[0, lane] = tie + _ROUNDING * length
                 block_keys[0, lane] = query_keys[0, query]
                 block_keys[1, lane] = query_keys[1, query]
-            while start + 1 < n_strips and near[0, (start + 1) * STRIP] < block[0, 0]:
-                start += 1
+            while start + _STRIP < padded and near[0, start + _STRIP] < block[0, 0]:
+                start += _STRIP
 
-            smallest[:] = np.inf
-            low = high = start
-            while True:
-                left, right = _reach(block, smallest, slack, radius)
-                if high < n_strips and (high == start or near[0, high * STRIP] <= right):
-                    strip, high = high, high + 1
-                elif low > 0 and near[0, low * STRIP - 1] >= left:
-                    strip = low = low - 1
-                else:
-                    break
-                _scan(strip, near, near_keys, block, block_keys, squares, smallest, carry)
-            _short_list(low, high, n_lanes, squares, radius, masks, pending, order, listed, counts)
+            low, high, limit = _scan(
+                start, near, near_keys, block, block_keys, slack, squares, smallest
+            )
+            counts[:] = 0
+            for i in range(low, high, 4):
+                bits = 0
+                for j in range(4):
+                    bits |= at_most(load(squares, i + j), limit) << (j * LANES)
+                while bits:
+                    position = index(lowest_bit(bits))
+                    row, column = index(position // LANES), index(position % LANES)
+                    listed[counts[column], column] = order[index(i + row)]
+                    counts[column] += 1
+                    bits &= bits - 1
 
             for lane in range(n_lanes):
-                query, count = wanted[first + lane], counts[lane]
+                query, count = index(wanted[first + lane]), counts[lane]
                 close_call = count > n_neighbors
                 if close_call:
                     for i in range(count):
                         square = 0.0
-                        for candidate in subset:
-                            gap = (
-                                coords[candidate, listed[i, lane]] - query_coords[candidate, query]
-                            )
-                            square += gap * gap
+                        for k in range(size):
+                            here = query_coords[subset[k], query]
+                            square += (coords[subset[k], listed[i, lane]] - here) ** 2
                         weights[i] = np.sqrt(square)
                     _share_weights(weights, count, nearest, tie)
-                slot = np.uint32(slots[query])
-                for column in range(values.shape[1]):
-                    out[s, slot, column] = 0.0
-                for i in range(count):
-                    point = np.uint32(listed[i, lane])
-                    weight = weights[i] if close_call else 1.0 / n_neighbors
-                    for column in range(values.shape[1]):
-                        out[s, slot, column] += weight * values[point, column]
+                else:
+                    for i in range(count):
+                        weights[i] = 1.0 / n_neighbors
+                _combine(values, listed, lane, weights, count, out, s, index(slots[query]))
 
 
 @kernel(inline="always")
 def _gather(source: np.ndarray, order: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(order)):
-        target[i] = source[np.uint32(order[i])]  # unsigned, to skip the test for negative indices
+        target[i] = source[index(order[i])]
 
 
-@kernel(inline="always")
-def _ordered(a: float, b: float) -> tuple[float, float]:
-    return (a if a < b else b), (a if a > b else b)  # the form that becomes vector min and max
-
-
-@kernel(fastmath={"nnan", "nsz"})
-def _reach(
-    block: np.ndarray, smallest: np.ndarray, slack: np.ndarray, radius: np.ndarray
-) -> tuple[float, float]:
-    """Bound each lane's neighbours by ``radius``, and all of them along the first candidate."""
-    last = len(smallest) - 1
-    left, right = np.float32(np.inf), np.float32(-np.inf)
-    for lane in range(LANES):
-        radius[lane] = np.sqrt(smallest[last, lane]) * np.float32(1 + _ROUNDING) + slack[lane]
-        left = _ordered(left, block[0, lane] - radius[lane])[0]
-        right = _ordered(right, block[0, lane] + radius[lane])[1]
-    return left, right
-
-
-@kernel()
+@kernel(forceinline=True)
 def _scan(
-    strip: int,
+    start: int,
     near: np.ndarray,
     near_keys: np.ndarray,
     block: np.ndarray,
     block_keys: np.ndarray,
+    slack: np.ndarray,
     squares: np.ndarray,
     smallest: np.ndarray,
-    carry: np.ndarray,
-) -> None:
-    """Store the squared distances to a strip, and merge them into each lane's ``smallest``.
+) -> tuple[int, int, Any]:
+    """Fill ``squares`` with squared distances, outwards from ``start``, as far as need be.
 
-    Points go four at a time, which spares most loads and stores.
+    Gives the range of points reached, and for each lane a square that no neighbour exceeds.
     """
-    far, zero = np.float32(np.inf), np.float32(0)
-    for quad in range(strip * STRIP // 4, (strip + 1) * STRIP // 4):
-        for i in range(4):
-            copy, group = near_keys[0, 4 * quad + i], near_keys[1, 4 * quad + i]
-            x = near[0, 4 * quad + i]
-            for lane in range(LANES):
-                barred = (block_keys[0, lane] == copy) | (block_keys[1, lane] == group)
-                gap = block[0, lane] - x
-                carry[i * LANES + lane] = gap * gap + (far if barred else zero)
-        for k in range(1, len(block)):
-            a, b = near[k, 4 * quad], near[k, 4 * quad + 1]
-            c, d = near[k, 4 * quad + 2], near[k, 4 * quad + 3]
-            for lane in range(LANES):
-                x = block[k, lane]
-                carry[lane] += (x - a) * (x - a)
-                carry[LANES + lane] += (x - b) * (x - b)
-                carry[2 * LANES + lane] += (x - c) * (x - c)
-                carry[3 * LANES + lane] += (x - d) * (x - d)
-        for i in range(4 * LANES):
-            squares[quad, i] = carry[i]
-        for rank in range(len(smallest)):
-            for lane in range(LANES):
-                best = smallest[rank, lane]
-                best, carry[lane] = _ordered(best, carry[lane])
-                best, carry[LANES + lane] = _ordered(best, carry[LANES + lane])
-                best, carry[2 * LANES + lane] = _ordered(best, carry[2 * LANES + lane])
-                best, carry[3 * LANES + lane] = _ordered(best, carry[3 * LANES + lane])
-                smallest[rank, lane] = best
+    smallest[:] = np.inf
+    lead, copies, groups = load(block, 0), load(block_keys, 0), load(block_keys, 1)
+    last = block[0, LANES - 1]
+    low = high = start
+    while True:
+        radius = times(root(load(smallest, len(smallest) - 1)), 1 + _ROUNDING)
+        limit = square_gap(add(radius, load(slack, 0)), 0)
+        if high < near.shape[1] and (
+            near[0, high] <= last or at_most(square_gap(lead, near[0, high]), limit)
+        ):
+            strip, high = high, high + _STRIP
+        elif low > 0 and at_most(square_gap(lead, near[0, low - 1]), limit):
+            strip = low = low - _STRIP
+        else:
+            return low, high, limit
+
+        for first in range(strip, strip + _STRIP, 2):  # two points fill the vector registers
+            i, j = index(first), index(first + 1)
+            a, b = square_gap(lead, near[0, i]), square_gap(lead, near[0, j])
+            for k in range(1, len(block)):
+                lanes = load(block, k)
+                a = add(a, square_gap(lanes, near[index(k), i]))
+                b = add(b, square_gap(lanes, near[index(k), j]))
+            a = bar(bar(a, copies, near_keys[0, i]), groups, near_keys[1, i])
+            b = bar(bar(b, copies, near_keys[0, j]), groups, near_keys[1, j])
+            store(squares, i, a)
+            store(squares, j, b)
+            for rank in range(len(smallest)):  # an insertion sort with no branches
+                best, a = ordered(load(smallest, rank), a)
+                best, b = ordered(best, b)
+                store(smallest, rank, best)
 
 
-@kernel()
-def _short_list(
-    low: int,
-    high: int,
-    n_lanes: int,
-    squares: np.ndarray,
-    radius: np.ndarray,
-    masks: np.ndarray,
-    pending: np.ndarray,
-    order: np.ndarray,
+@kernel(forceinline=True)
+def _combine(
+    values: np.ndarray,
     listed: np.ndarray,
-    counts: np.ndarray,
+    lane: int,
+    weights: np.ndarray,
+    count: int,
+    out: np.ndarray,
+    s: int,
+    slot: int,
 ) -> None:
-    """List the points within each lane's radius, with no branch that depends on the data."""
-    none = np.uint32(0)
-    n_pending = 0
-    for strip in range(low, high):
-        for lane in range(LANES):
-            masks[strip, lane] = 0
-        for i in range(STRIP // 4):
-            quad = strip * (STRIP // 4) + i
-            a, b = np.uint32(1 << 4 * i), np.uint32(2 << 4 * i)
-            c, d = np.uint32(4 << 4 * i), np.uint32(8 << 4 * i)
-            for lane in range(LANES):
-                limit = radius[lane] * radius[lane]
-                masks[strip, lane] |= (
-                    (a if squares[quad, lane] <= limit else none)
-                    | (b if squares[quad, LANES + lane] <= limit else none)
-                    | (c if squares[quad, 2 * LANES + lane] <= limit else none)
-                    | (d if squares[quad, 3 * LANES + lane] <= limit else none)
-                )
-        for lane in range(n_lanes):
-            pending[np.uint32(n_pending)] = strip * LANES + lane
-            n_pending += masks[strip, lane] != 0
-
-    counts[:] = 0
-    while n_pending:  # each pass takes the lowest bit from every mask that has one
-        n_left = 0
-        for i in range(n_pending):
-            word = pending[i]
-            row, column = np.uint32(word // LANES), np.uint32(word % LANES)
-            mask = masks[row, column]
-            rest = np.uint32(mask & (mask - 1))
-            bit = _BIT_OF_REMAINDER[np.uint32(mask ^ rest) % np.uint32(37)]
-            listed[counts[column], column] = order[np.uint32(row * STRIP + bit)]
-            counts[column] += 1
-            masks[row, column] = rest
-            pending[np.uint32(n_left)] = word
-            n_left += rest != 0
-        n_pending = n_left
+    """Set ``out[s, slot]`` to the weighted sum of the rows of ``values`` that a lane lists."""
+    width = values.shape[1]
+    if width < LANES:  # too short for a vector loop to pay
+        for column in range(width):
+            total = 0.0
+            for i in range(count):
+                total += weights[i] * values[index(listed[i, lane]), column]
+            out[index(s), slot, column] = total
+        return
+    for column in range(width):
+        out[index(s), slot, column] = 0.0
+    for i in range(count):
+        weight, point = weights[i], index(listed[i, lane])
+        for column in range(width):
+            out[index(s), slot, column] += weight * values[point, column]
 
 
 @kernel()
@@ -254,7 +223,7 @@ def _share_weights(distances: np.ndarray, count: int, nearest: np.ndarray, tie: 
     for i in range(count):
         distance = distances[i]
         for rank in range(n_neighbors):
-            nearest[rank], distance = _ordered(nearest[rank], distance)
+            nearest[rank], distance = min(nearest[rank], distance), max(nearest[rank], distance)
     inner, outer = nearest[-1] - tie, nearest[-1] + tie
     n_closer = n_within = 0
     for i in range(count):

@@ -158,13 +158,13 @@ class MatchingError(ModelObjective):
         labels = column_or_1d(y)
         if pd.isna(labels).any():
             raise ValueError(f"y has a missing label (NaN) in row {pd.isna(labels).argmax()}.")
-        check_classification_targets(labels)
         n_classes = len(pd.unique(labels))
         if not 1 < n_classes < len(labels):
             raise ValueError(
                 f"y has {n_classes} class(es) among {len(labels)} curves. Give at least two "
                 "classes with repeats, or use 'scalar_regression' if y is a quantity."
             )
+        check_classification_targets(labels)
         # Discriminants need several curves for each component to estimate their covariance.
         count = np.clip((len(curves) - n_classes) // 3, 1, _DISCRIMINANT_COMPONENTS)
         return make_pipeline(FunctionalPCA(int(count)), LinearDiscriminantAnalysis())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from ._kernels import LANES
+from ._lanes import LANES
 from ._neighbours import Neighbours, is_constant
 from ._objectives import MatchingError, Objective
 from ._shortcut import Route, find_shortcut
@@ -17,7 +17,9 @@ from ._shortcut import Route, find_shortcut
 # Errors are compared to this many decimals, so that the order of a sum cannot decide a pick.
 DECIMALS = 10
 _CALL_CELLS = 2**20
+_CACHED_CELLS = 2**17
 _CALL_SECONDS = 0.25  # Ctrl-C waits for one call, or with several jobs for one task
+_CHEAP_SECONDS = 1e-6
 _N_ROUNDS = 8
 _LONGEST_ROUND = 2048
 
@@ -37,6 +39,7 @@ class Task(NamedTuple):
     keep: int
     bound: float
     rows: np.ndarray  # all curves, those likely to lose most first
+    opening: int  # how many of them it usually takes to pass the bound
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ class Scorer:
     def losses(self, subsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Give each curve's term of the rescaled objective, of shape (subsets, rows)."""
         values, finish, original = self.route
-        per_call = int(min(_CALL_CELLS / values.shape[1], _CALL_SECONDS / self._seconds_per_curve))
+        cells = _CALL_CELLS if self.model_seconds else _CACHED_CELLS
+        per_call = int(min(cells / values.shape[1], _CALL_SECONDS / self._seconds_per_curve))
         losses = np.empty((len(subsets), len(rows)))
         for part in gen_batches(len(rows), max(1, per_call)):
             expected = original[rows[part]]
@@ -102,7 +106,8 @@ class Scorer:
                 "The objective gave a negative, NaN or infinite loss on blinded curves. The model "
                 "must accept averages of curves, and the loss must be non-negative."
             )
-        return losses / (self.scale * self.n_curves)
+        losses /= self.scale * self.n_curves
+        return losses
 
     def error(self, subset: tuple[int, ...]) -> float:
         total = self.losses(np.array([subset]), np.arange(self.n_curves)).sum()
@@ -110,16 +115,18 @@ class Scorer:
 
     def best(self, task: Task) -> list[Scored]:
         """Score the curves in rounds, dropping a subset once its partial sum passes the bound."""
-        subsets, keep, bound, rows = task
+        subsets, keep, bound, rows, opening = task
         step = self._round_size
-        errors = self.losses(subsets, rows[:step]).sum(axis=1)
+        # The kernel is quicker on many curves at once, whereas a model is only paid for.
+        opening = step * (1 if self.model_seconds > _CHEAP_SECONDS else 1 + opening // step)
+        errors = self.losses(subsets, rows[:opening]).sum(axis=1)
 
         # Finishing the most promising subsets first gives the others a tight bound.
         ranked = np.argsort(errors, kind="stable")
         leaders = ranked[: 2 * keep]
         finished: dict[tuple[int, ...], float] = {}
         for alive in (leaders, ranked[2 * keep :]):
-            for first in range(step, len(rows), step):
+            for first in range(opening, len(rows), step):
                 alive = alive[errors[alive].round(DECIMALS) <= bound]
                 if not len(alive):
                     break
@@ -137,9 +144,7 @@ class Scorer:
 
     @property
     def _round_size(self) -> int:
-        # The kernel takes as long for one curve as for a full block; a model does not.
-        block = LANES if self.model_seconds < 1e-6 else LANES // 4
-        return min(_LONGEST_ROUND, block * max(1, self.n_curves // (_N_ROUNDS * block)))
+        return min(_LONGEST_ROUND, LANES * max(1, self.n_curves // (_N_ROUNDS * LANES)))
 
     def _tie_breaks(self, subsets: np.ndarray) -> list[float]:
         if self.scores is None or not len(subsets):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import chain, combinations, islice
+from itertools import chain, combinations, cycle, islice
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -15,6 +15,8 @@ from ._scorer import Scored, Scorer, Task
 
 MAX_EXHAUSTIVE_WORK = 10**10  # subsets times curves
 MAX_BEAM_WIDTH = 1000
+_N_TRIALS = 16
+_SUBSETS_PER_TRIAL = 32
 
 
 @dataclass(frozen=True)
@@ -61,14 +63,16 @@ class Search:
         """Give the best subset found at each size, up to the first that passes ``threshold``."""
         path = []
         for size in self.plan.sizes:
-            if size <= self.plan.exhaustive_size:
-                total = math.comb(self.plan.n_free, size)
-                self._step(self._all_subsets(size), total, size, afresh=True)
-            else:
-                parents = [member.subset for member in self.beam]
+            parents = [member.subset for member in self.beam]
+            if size > self.plan.exhaustive_size:
                 self._extend(parents, self.plan.n_candidates, size, afresh=True)
                 if not passes(self.beam[0].error, threshold):
                     self._revise(parents, size)
+            else:
+                if size > 1:  # growing the beam first gives a bound that is close to the last
+                    self._extend(parents, None, size, afresh=True)
+                total = math.comb(self.plan.n_free, size)
+                self._step(self._all_subsets(size), total, size, afresh=size <= 1)
             path.append(self.beam[0])
             if passes(self.beam[0].error, threshold):
                 break
@@ -113,7 +117,7 @@ class Search:
 
     def _step(self, blocks: Iterable[np.ndarray], total: int, size: int, afresh: bool) -> None:
         """Merge the best of some subsets into the beam, or with ``afresh`` into an empty one."""
-        rows = self._hardest_first()
+        schedule = self._schedule(size, total, np.inf if afresh else self._bound)
         width = self.plan.beam_width
         if afresh:
             self.beam = []
@@ -123,9 +127,7 @@ class Search:
             # spares work, so the result does not depend on when it was read.
             for block in blocks:
                 for batch in gen_batches(len(block), self.scorer.task_size):
-                    beam = self.beam
-                    bound = beam[-1].error if len(beam) == width else np.inf
-                    yield Task(block[batch], width, bound, rows)
+                    yield Task(block[batch], width, self._bound, *schedule)
 
         description = f"Subsets of {size + self.plan.n_forced}"
         with progress_bar(self.verbose, description, total, "subset") as bar:
@@ -134,13 +136,28 @@ class Search:
                 self.beam = sorted(merged.values())[:width]
                 bar.update(count)
 
-    def _hardest_first(self) -> np.ndarray:
-        """Order the curves by their loss in the beam, so that bad subsets show it early."""
+    def _schedule(self, size: int, total: int, bound: float) -> tuple[np.ndarray, int]:
+        """Order the curves by their loss in a few trial subsets, so that bad subsets show early.
+
+        Also gives the number of them after which a typical subset has passed the bound.
+        """
         rows = np.arange(self.scorer.n_curves)
-        if not self.beam:
-            return rows
-        losses = self.scorer.losses(np.array([member.subset for member in self.beam[:6]]), rows)
-        return np.argsort(-losses.sum(axis=0), kind="stable")
+        n_trials = min(_N_TRIALS, total // _SUBSETS_PER_TRIAL)
+        if not n_trials:
+            return rows, 1
+        forced = tuple(range(self.plan.n_free, self.plan.n_free + self.plan.n_forced))
+        stems = cycle([member.subset[: size - 1] for member in self.beam] or [()])
+        additions = np.linspace(0, self.plan.n_free - 1, n_trials).astype(int)
+        trials = [(*stem, added, *forced) for stem, added in zip(stems, additions, strict=False)]
+        losses = self.scorer.losses(np.array(trials), rows)
+        rows = np.argsort(-losses.sum(axis=0), kind="stable")
+        partial = losses[:, rows].cumsum(axis=1)
+        return rows, int(np.median((partial <= min(bound, partial[:, -1].min())).sum(axis=1)))
+
+    @property
+    def _bound(self) -> float:
+        beam = self.beam
+        return beam[-1].error if len(beam) == self.plan.beam_width else np.inf
 
 
 def passes(error: float, threshold: float) -> bool:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fourier_shap._runtime import kernel
+
 from ._objectives import MatchingError, Objective
 from ._pca import principal_axes
 
@@ -67,5 +69,14 @@ def _agree(found: np.ndarray, expected: np.ndarray, values: np.ndarray) -> bool:
     return bool(np.abs(found - expected).max() <= _TOLERANCE * spread)
 
 
+@kernel()
 def _winner(scores: np.ndarray) -> np.ndarray:
-    return scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
+    """Give the column of each row's largest score; a lone score competes with zero."""
+    winners = np.empty(len(scores), np.int32)
+    for row in range(len(scores)):
+        best, winner = scores[row, 0], 0
+        for column in range(1, scores.shape[1]):
+            winner = column if scores[row, column] > best else winner
+            best = max(best, scores[row, column])
+        winners[row] = winner if scores.shape[1] > 1 else best > 0
+    return winners
