@@ -56,7 +56,7 @@ class ModelWrapper(TransformerMixin, BaseEstimator):
     def _set_schema(self, schema: Schema) -> None:
         self._schema = schema
         self.n_features_in_ = len(schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.text_labels:
             self.feature_names_in_ = np.array(schema.columns, object)
 

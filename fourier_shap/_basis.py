@@ -73,7 +73,7 @@ class Basis:
         )
 
     def matrix(self, player: int) -> np.ndarray:
-        """A player's modes at the levels that occur, constant first: ``(n_levels, 1 + n_modes)``."""
+        """The constant and a player's modes, in columns, at the levels that occur."""
         levels = np.flatnonzero(self.axes.mass[self.axes.levels(player)])
         modes = self.values[levels[:, None] + self.starts[self.player == player]]
         return np.column_stack([np.ones(len(levels)), modes])

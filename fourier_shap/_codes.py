@@ -100,6 +100,13 @@ def hash_rows(codes: np.ndarray) -> np.ndarray:
     return hashes
 
 
+def hash_cells(codes: np.ndarray) -> np.ndarray:
+    """Hash each code together with its column."""
+    pairs = np.empty((*codes.shape, 2))
+    pairs[..., 0], pairs[..., 1] = np.arange(codes.shape[1]), codes
+    return hash_rows(pairs.reshape(-1, 2)).reshape(codes.shape)
+
+
 @kernel()
 def _fold(bits: np.ndarray, out: np.ndarray) -> None:
     for row in range(bits.shape[0]):

@@ -1,27 +1,30 @@
 """Correct the surrogate's SHAP values against the model, until they meet the tolerance.
 
 SHAP values are linear in the model, so φ(model) = φ(surrogate) + φ(model − surrogate). The first
-term is known in closed form and the second is sampled.
+term is known in closed form and the second is sampled, in rounds.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from ._calibration import Calibration
 from ._enumeration import enumerate_rows, enumeration_cost
-from ._tally import Tally
+from ._tally import Estimate, Tally
 from ._walks import Subjects, Walker
 
-_MIN_WALKS = 32
-_MIN_REPEATS = 16  # second visits needed to estimate the variance within slots
+_MIN_WALKS = 32  # fewer give standard errors that cannot be trusted
+_MIN_REPEATS = 24  # likewise, of second visits to slots
+# Rows tend to stop when their variance happens to look small, so we aim a little under it.
+_MARGIN = 0.92
 _ALWAYS_EXACT = 1024  # evaluations for which enumeration is not worth avoiding
 _CHUNK_EVALUATIONS = 2**19
-_TALLY_BYTES = 2**27
+_ROUND_BYTES = 2**26
 
 
 class Corrected(NamedTuple):
@@ -43,121 +46,152 @@ class Corrector:
     tol: float
     max_evals: int
 
-    @property
-    def _walk_cost(self) -> int:
-        return max(2 * (self.walker.game.n_players - 1), 1)
+    def count_chunks(self, n_rows: int) -> int:
+        """Split rows into chunks that fill the model's batches and keep several workers busy.
 
-    @cached_property
-    def _max_walks(self) -> int:
-        """Walks that skip steps are cheaper, so the evaluations allow more than the worst case."""
-        most = 4 * self.max_evals // self._walk_cost
-        # The product measure's slots are only a sample, and a second sweep would hide that.
-        return min(most, len(self.walker.slots)) if self.walker.game.measure == "product" else most
-
-    @cached_property
-    def _pilot(self) -> int:
-        c = self.calibration
-        share = float(c.within_share.mean())
-        target = self.tol**2 * c.mean_square
-        return self._walks_needed(0, 0.5 * c.variance, share, 0, target)
-
-    def chunk_size(self) -> int:
-        """Count the rows that fill the model's batches and fit in memory."""
-        size = self.walker.game.n_players * self.walker.game.n_outputs
-        row_bytes = 16 * size * min(len(self.walker.slots), self._max_walks)
-        evaluations = min(self._pilot * self._walk_cost, self.max_evals)
-        return max(1, min(_CHUNK_EVALUATIONS // evaluations, _TALLY_BYTES // row_bytes, 512))
+        The count does not depend on ``n_jobs``, so that not even rounding does.
+        """
+        game = self.walker.game
+        work = n_rows * self._pilot * self._walk_cost
+        by_work = max(work / _CHUNK_EVALUATIONS, min(8 * work / _CHUNK_EVALUATIONS, 8))
+        by_memory = n_rows * max(len(game.schema.columns) * game.n_outputs / 2**20, 1 / 512)
+        count = ceil(max(by_work, by_memory))
+        return min(count + count % 2 * (count > 1), n_rows)
 
     def correct(self, subjects: Subjects, surrogate_values: np.ndarray) -> Corrected:
         n, ring = len(surrogate_values), len(self.walker.slots)
         values, variance = np.zeros((2, *surrogate_values.shape))
         seeds = self.walker.seeds(subjects.codes)
-        first_slot = (seeds % np.uint64(ring)).astype(np.int64)
-        tally = Tally(n, min(ring, self._max_walks), surrogate_values.shape[1:])
+        starts = (seeds % np.uint64(ring)).astype(np.int64)
+        weights, shape = self.walker.slot_weights, values.shape[1:]
+        tallies = {row: Tally(weights, int(starts[row]), shape) for row in range(n)}
         done, spent = np.zeros(n, np.int64), np.ones(n, np.int64)
-        wanted = np.full(n, self._pilot)
+        needed = np.full(n, self._pilot)
         exact_cost = enumeration_cost(self.walker, subjects)
-        while (more := self._affordable(wanted, done, spent)).any():
+        while True:
             # Enumerate a row as soon as that costs little more than the walks that it still needs.
-            expected = np.where(done > 0, spent / np.maximum(done, 1), self._walk_cost)
-            worth = np.maximum(1.5 * (wanted - done) * expected, _ALWAYS_EXACT)
-            exact = np.flatnonzero(
-                (more > 0) & (exact_cost <= np.minimum(worth, self.max_evals - spent))
-            )
+            cost = np.where(done > 0, spent / np.maximum(done, 1), self._walk_cost)
+            worth = np.maximum(1.5 * (needed - done) * cost, _ALWAYS_EXACT) if self.tol else np.inf
+            cheap = exact_cost <= np.minimum(worth, self.max_evals - spent)
+            exact = np.flatnonzero(cheap & (needed > done))
             if len(exact):
                 values[exact], variance[exact] = enumerate_rows(self.walker, subjects, exact), 0
-                spent[exact] += exact_cost[exact].astype(int)
-                wanted[exact], more[exact] = done[exact], 0
-            if not more.any():
-                break
-            rows = np.repeat(np.arange(n), more)
-            number = np.arange(len(rows)) - np.repeat(np.cumsum(more) - more - done, more)
-            sources = self.walker.slots[(first_slot[rows] + number) % ring]
-            walk_seeds = seeds[rows] + number.astype(np.uint64) * np.uint64(0xD1B54A32D192ED03)
-            for credits in self.walker.walk(subjects, rows, sources, walk_seeds):
-                tally.add(rows[credits.walks], *np.divmod(number[credits.walks], ring), credits)
-                np.add.at(spent, rows[credits.walks], credits.evaluations)
+                needed[exact] = 0
+            more = self._next_round(needed, done, spent)
+            for row in tallies.keys() - set(np.flatnonzero(more).tolist()):
+                del tallies[row]
+            if not tallies:
+                return Corrected(values, np.sqrt(variance), self._relative(values, variance))
+            # Later rows wait when memory is short, which changes none of their walks.
+            size = (np.minimum(done + more, ring) * values[0].nbytes * 2 + more * 64) * (more > 0)
+            more[np.cumsum(size) - size > _ROUND_BYTES] = 0
+            active = np.flatnonzero(more).tolist()
+            for row in active:
+                tallies[row].reserve(done[row] + more[row])
+            spent += self._take_walks(subjects, tallies, seeds, starts, done, more)
             done += more
-            for row in np.flatnonzero(more).tolist():
-                weights = self.walker.slot_weights[
-                    (first_slot[row] + np.arange(min(done[row], ring))) % ring
-                ]
+            for row in active:
                 total = subjects.outputs[row] - self.expected_value
-                values[row], variance[row], per_walk = tally.estimate(
-                    row, done[row], weights, ring, surrogate_values[row], total, self.calibration
-                )
-                wanted[row] = self._plan(done[row], values[row], variance[row], per_walk)
-        scale = np.maximum(self.calibration.mean_square, (values**2).mean(axis=(1, 2)))
-        error = variance.mean(axis=(1, 2))
-        relative = np.sqrt(np.divide(error, scale, out=np.zeros(n), where=scale > 0))
-        return Corrected(values, np.sqrt(variance), relative)
+                estimate = tallies[row].estimate(surrogate_values[row], total, self.calibration)
+                values[row], variance[row] = estimate.values, estimate.variance
+                needed[row] = self._walks_needed(int(done[row]), estimate)
 
-    def _plan(
-        self, done: int, values: np.ndarray, variance: np.ndarray, per_walk: np.ndarray
-    ) -> int:
-        """Say how many walks a row should have in all."""
-        # The mean of the two scales, and not their maximum, so that the pooled error meets tol too.
-        target = (
-            self.tol**2 * (self.calibration.mean_square + np.vdot(values, values) / values.size) / 2
-        )
-        error = variance.sum() / values.size
-        if error <= max(target, self.walker.game.noise.min() ** 2):
+    def _take_walks(
+        self,
+        subjects: Subjects,
+        tallies: dict[int, Tally],
+        seeds: np.ndarray,
+        starts: np.ndarray,
+        done: np.ndarray,
+        more: np.ndarray,
+    ) -> np.ndarray:
+        """Add ``more`` walks to each row's tally, and count the evaluations that they stand for."""
+        rows, ends = np.repeat(np.arange(len(more)), more), np.cumsum(more)
+        number = np.arange(len(rows)) - (ends - more - done)[rows]
+        sources = self.walker.slots[(starts[rows] + number) % len(self.walker.slots)]
+        walk_seeds = seeds[rows] + number.astype(np.uint64) * np.uint64(0xD1B54A32D192ED03)
+        spent = np.zeros(len(more), np.int64)
+        for walks, model, control, cost in self.walker.walk(subjects, rows, sources, walk_seeds):
+            np.add.at(spent, rows[walks], cost)
+            first = 0
+            while first < len(cost):
+                row = rows[walks.start + first]
+                end = ends[row] - walks.start
+                tallies[row].add(model[first:end], control[first:end])
+                first = end
+        return spent
+
+    @cached_property
+    def _walk_cost(self) -> int:
+        return max(2 * (self.walker.game.n_players - 1), 1)
+
+    @cached_property
+    def _max_walks(self) -> int:
+        # The product measure's slots are only a sample, and a second sweep would hide that.
+        return len(self.walker.slots) if self.walker.game.measure == "product" else self.max_evals
+
+    @cached_property
+    def _pilot(self) -> int:
+        """Count the first walks: about half of what a typical row will need."""
+        prior = self.calibration
+        target = self.tol**2 * prior.mean_square
+        count = self._project(0, prior.variance / 2, prior.within_share.mean(), 0, target)
+        return min(count, max(self.max_evals // self._walk_cost, 1))
+
+    def _walks_needed(self, done: int, estimate: Estimate) -> int:
+        values, variance, per_walk = estimate
+        # The mean of the two scales and not their maximum, so that the pooled error meets tol too.
+        scale = (self.calibration.mean_square + np.vdot(values, values) / values.size) / 2
+        target, error = _MARGIN * self.tol**2 * scale, variance.sum() / values.size
+        if error <= max(target, self._rounding):
             return done
-        walk = per_walk.sum() / values.size
-        repeats = done > len(self.walker.slots)
-        share = (
-            1.0
-            if repeats or not walk
-            else np.vdot(per_walk, self.calibration.within_share) / values.size / walk
-        )
-        return self._walks_needed(done, walk, share, error, target)
+        walk, share = per_walk.sum(), 1.0
+        if done <= len(self.walker.slots) and walk > 0:
+            share = np.vdot(per_walk, self.calibration.within_share) / walk
+        return self._project(done, walk / values.size, share, error, target)
 
-    def _walks_needed(
-        self, done: int, walk: float, share: float, error: float, target: float
-    ) -> int:
-        """Project the variance along a ladder of counts, and take the first to meet the target."""
-        ring = len(self.walker.slots)
-        ladder = np.append(done, np.maximum(done * 1.1, _MIN_WALKS) * _RUNGS).astype(np.int64)
-        sweeps, extra = np.divmod(np.maximum(ladder, ring), ring)
-        repeated = share * (extra / (sweeps + 1) + (ring - extra) / sweeps) / ring**2
-        first = (1 - ladder / ring * (1 - share)) / np.maximum(ladder, 1)
-        projected = walk * np.where(ladder <= ring, first, repeated)
-        projected += max(error - projected[0], 0) * (done / np.maximum(ladder, 1)) ** 2
-        enough = projected[1:] <= target
-        needed = int(ladder[1 + enough.argmax()] if enough.any() else ladder[-1])
-        return ring + _MIN_REPEATS if ring < needed < ring + _MIN_REPEATS else needed
+    def _project(self, done: int, walk: float, share: float, error: float, target: float) -> int:
+        """Find a count of walks at which the variance should have fallen from ``error`` to target.
 
-    def _affordable(self, wanted: np.ndarray, done: np.ndarray, spent: np.ndarray) -> np.ndarray:
-        """Count the walks of the next round, which at most quadruples a row's."""
+        ``walk`` is the variance of one walk, and ``share`` the part that a sweep does not remove.
+        """
+        ring, walk, share = len(self.walker.slots), float(walk), float(share)
+
+        def sampling(count: int) -> float:
+            if count <= ring:
+                return walk * (1 - count / ring * (1 - share)) / count
+            sweeps, extra = divmod(count, ring)
+            return walk * share * (extra / (sweeps + 1) + (ring - extra) / sweeps) / ring**2
+
+        rest = max(float(error) - sampling(done), 0) * done**2 if done else 0.0
+        count = max(int(1.08 * done), _MIN_WALKS)
+        while count < self._max_walks and sampling(count) + rest / count**2 > target:
+            count += max(count // 24, 1)
+        if count > 1.4 * done > 0:  # a long projection is rough, and walks cannot be taken back
+            count = int(0.8 * count)
+        if done < ring < count < ring + _MIN_REPEATS and ring >= _MIN_WALKS:
+            return ring
+        return count
+
+    def _next_round(self, needed: np.ndarray, done: np.ndarray, spent: np.ndarray) -> np.ndarray:
+        """Count each row's next walks. Estimates from few walks are rough, so growth is capped."""
         ring = len(self.walker.slots)
-        goal = np.minimum(wanted, np.where(done > 0, 4 * done, 8 * _MIN_WALKS))
-        goal = np.where(
-            goal > ring, np.maximum(goal, np.minimum(wanted, ring + _MIN_REPEATS)), goal
-        )
-        room = np.minimum((self.max_evals - spent) // self._walk_cost, self._max_walks - done)
-        more = np.minimum(goal - done, room)
-        more = np.where((done + more < ring + 2) & (done + more > ring), ring - done, more)
+        most = np.where(done > ring, 4 * (done - ring) + ring, 4 * done)
+        goal = np.minimum(needed, np.where(done > 0, most, 8 * _MIN_WALKS))
+        # The first second visits often show that a sweep has removed most of the variance.
+        goal[(goal > ring) & (done <= ring)] = max(ring + _MIN_REPEATS, _MIN_WALKS)
+        affordable = done + (self.max_evals - spent) // self._walk_cost
+        goal = np.minimum(goal, np.minimum(affordable, self._max_walks))
+        goal[(goal == ring + 1) & (ring > 1)] = ring  # one second visit gives no variance
+        more = np.where(needed > done, goal - done, 0)
         return np.where(20 * more < done, 0, more)  # a last sliver is not worth a model call
 
+    @cached_property
+    def _rounding(self) -> float:
+        return float(np.mean(self.walker.game.noise**2))
 
-_RUNGS = 1.04 ** np.arange(300)
+    def _relative(self, values: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        scale = np.maximum(self.calibration.mean_square, (values**2).mean(axis=(1, 2)))
+        error = variance.mean(axis=(1, 2))
+        significant = (error > self._rounding) & (scale > 0)
+        return np.sqrt(np.divide(error, scale, out=np.zeros(len(error)), where=significant))

@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 
 from ._basis import ON_LEVEL, STEP, Places
 from ._expansion import Readout
-from ._fit import Fit, _constant_in_bins
+from ._fit import Fit, constant_in_bins
 from ._game import Game
 from ._grid import MAX_CELLS, MAX_TABLE, Cells, grid_levels
 from ._runtime import Verbose
@@ -94,7 +94,7 @@ class Domain:
         gap = game.evaluate_many(game.data.table, cells, n_jobs, verbose, "Evaluating the grid")
         if STEP in self.fit.basis.axes.kinds:
             rng = np.random.default_rng([game.seed, 3])
-            if not _constant_in_bins(game, self.fit.basis, gap.reshape(*self.shape, -1), rng):
+            if not constant_in_bins(game, self.fit.basis, gap.reshape(*self.shape, -1), rng):
                 raise self._varies_in_bins()
         for batch in gen_batches(len(cells), game.batch_size):
             gap[batch] -= self.fit.expansion.predict(self.schema, game.codes_of(cells[batch]))

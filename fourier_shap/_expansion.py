@@ -157,11 +157,11 @@ def _apply(
         for term in range(len(terms)):
             depth, shared = 0, term > 0
             while depth < width and terms[term, depth] >= 0:
-                mode = np.uint64(terms[term, depth])
+                factor = np.uint64(terms[term, depth])
                 shared = shared and terms[term, depth] == terms[term - 1, depth]
                 if not shared:
                     for lane in range(lanes):
-                        prefix[depth + 1, lane] = prefix[depth, lane] * block[mode, lane]
+                        prefix[depth + 1, lane] = prefix[depth, lane] * block[factor, lane]
                 depth += 1
             for entry in range(starts[term], starts[term + 1]):
                 for k in range(n_outputs):

@@ -1,4 +1,4 @@
-"""From a model and its background to an expansion: the steps that ``FourierSurrogate.fit`` takes."""
+"""From a model and its background to an expansion."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from ._basis import STEP, Basis
 from ._expansion import Expansion
@@ -19,8 +20,9 @@ from ._sparse_fit import STAGES, LeastSquares, grow_greedily, grow_in_stages
 
 MAX_ATOMS = 8192
 MAX_ORDER = 12
-MAX_DESIGN = 2**28  # atoms (or features) times fitting rows
+MAX_DESIGN = 2**27  # atoms (or features) times fitting rows
 _DEFAULT_ORDER = 8
+_INDEPENDENT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def fit_expansion(game: Game, settings: Settings) -> Fit:
         whole = exact_expansion(values, basis, game.noise)
         kept = whole.strongest(settings.max_atoms, settings.max_order)
         dropped = np.delete(whole.coef, kept, axis=0)
-        exact = STEP not in basis.axes.kinds or _constant_in_bins(game, basis, values, rng)
+        exact = STEP not in basis.axes.kinds or constant_in_bins(game, basis, values, rng)
         table = ExactTable.from_values(values, basis.axes, game) if exact else None
         residual = (dropped**2).sum(axis=0)
         return Fit(whole.subset(kept), basis, discrete, True, table, len(dropped) > 0, residual)
@@ -74,7 +76,10 @@ def fit_expansion(game: Game, settings: Settings) -> Fit:
     priority = np.where(basis.rank == 1, np.inf, strength)
     usable = np.sort(np.argsort(-priority, kind="stable")[: max(512, game.n_players)])
     candidates = basis.select(usable)
-    modes = candidates.evaluate(basis.axes.locate(game.schema, game.codes_of(index)), np.float32)
+    modes = np.empty((len(usable), n_samples), np.float32)
+    for batch in gen_batches(n_samples, game.batch_size):
+        places = basis.axes.locate(game.schema, game.codes_of(index[batch]))
+        modes[:, batch] = candidates.evaluate(places, np.float32)
     order = min(settings.max_order or _DEFAULT_ORDER, game.n_players)
     fit = LeastSquares(candidates, modes, outputs, n_atoms, order)
     grow = grow_in_stages if settings.selection == "staged" else grow_greedily
@@ -86,17 +91,16 @@ def fit_expansion(game: Game, settings: Settings) -> Fit:
 
 def _budget(game: Game, settings: Settings) -> tuple[int, int]:
     """Count the atoms and the fitting rows, and refuse a fit that would not fit in memory."""
-    staged = settings.selection == "staged"
-    n_atoms = settings.max_atoms or (
-        sum(STAGES) if staged else int(max(640, 2 * game.n_players))
-    )
-    n_samples = settings.n_samples or int(np.clip(24 * n_atoms, 2**13, 2**15))
-    size = n_samples * max(n_atoms, 2 * len(game.schema.columns), 1024)
-    if n_atoms > MAX_ATOMS or size > MAX_DESIGN or (settings.max_order or 0) > MAX_ORDER:
+    # A small background is swept whole for each row, which leaves less for atoms to save.
+    greedy = max(640 if len(game.background) <= 256 else 1024, 2 * game.n_players)
+    n_atoms = settings.max_atoms or (sum(STAGES) if settings.selection == "staged" else greedy)
+    most = MAX_DESIGN // max(n_atoms, 4 * game.n_players, 1024)
+    n_samples = settings.n_samples or min(int(np.clip(32 * n_atoms, 2**13, 2**15)), most)
+    if n_atoms > MAX_ATOMS or n_samples > most or (settings.max_order or 0) > MAX_ORDER:
         raise ValueError(
             f"A sparse fit of {n_atoms:,} atoms to {n_samples:,} rows is past the limits: "
-            f"max_atoms <= {MAX_ATOMS:,}, max_order <= {MAX_ORDER}, and n_samples times the "
-            f"largest of max_atoms, twice the columns and 1,024 <= {MAX_DESIGN:,}."
+            f"max_atoms <= {MAX_ATOMS:,}, max_order <= {MAX_ORDER}, and, for this many atoms and "
+            f"features, n_samples <= {most:,}."
         )
     return n_atoms, n_samples
 
@@ -105,14 +109,11 @@ def _fitting_rows(
     game: Game, examples: list[np.ndarray], n: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw the rows that the game visits. The data rows alone would leave atoms undetermined."""
+    index = game.data.draw(rng, (n, game.n_players))
     if game.measure == "joint":
-        index = mixtures(game.data, n, game.n_players, rng)
-    else:
-        index = game.data.draw(rng, (n, game.n_players))
-    if 0:
-        index = np.where(
-            rng.random(index.shape) < 0, game.data.draw(rng, index.shape), index
-        )
+        # Some cells stay independent, or the fit would learn the background's rows by heart.
+        mixed = rng.random(index.shape, np.float32) > _INDEPENDENT_SHARE
+        index[mixed] = mixtures(game.data, n, game.n_players, rng)[mixed]
     # Some rows take one player at a level drawn uniformly, or rare levels would go unseen.
     rows = np.arange(0, n, 10)
     players = rng.integers(game.n_players, size=len(rows))
@@ -122,7 +123,7 @@ def _fitting_rows(
     return index
 
 
-def _constant_in_bins(
+def constant_in_bins(
     game: Game, basis: Basis, values: np.ndarray, rng: np.random.Generator
 ) -> bool:
     """Tell whether the model, at the background's own values, agrees with their cells."""

@@ -39,7 +39,7 @@ class Rows:
 
         Row order then cannot change a result, and a weight of two equals a repeated row.
         """
-        weights = _check_weights(sample_weight, len(table))
+        weights = check_weights(sample_weight, len(table))
         used = np.flatnonzero(weights)
         hashes = hash_rows(schema.encode(table))[used]
         _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
@@ -51,6 +51,8 @@ class Rows:
 
     def draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         """Draw row numbers by weight."""
+        if np.ptp(self.weights) == 0:  # ten times as fast
+            return rng.integers(len(self), size=size, dtype=np.int32)
         return rng.choice(len(self), size, p=self.weights).astype(np.int32)
 
 
@@ -90,7 +92,7 @@ class Game:
         outputs = np.empty((len(index), self.n_outputs))
         for batch in gen_batches(len(index), self.batch_size) if len(index) else ():
             outputs[batch] = self.model(
-                table.mix(np.require(index[batch], np.int32, "CW"), self.schema.owner)
+                table.mix(np.require(index[batch], np.int32, ["C", "W"]), self.schema.owner)
             )
         return outputs
 
@@ -183,8 +185,9 @@ class Game:
 
 def mixtures(rows: Rows, n: int, n_players: int, rng: np.random.Generator) -> np.ndarray:
     """Draw the rows that the game visits: two rows mixed by a mask of uniform density."""
-    first, second = rows.draw(rng, (2, n, 1))
-    return np.where(rng.random((n, n_players), np.float32) < rng.random((n, 1)), first, second)
+    ends = rows.draw(rng, (2, n, 1))
+    mask: np.ndarray = rng.random((n, n_players), np.float32) < rng.random((n, 1))
+    return np.where(mask, ends[0], ends[1])
 
 
 def _evaluate(shared: tuple[Game, Table], index: np.ndarray) -> np.ndarray:
@@ -212,7 +215,7 @@ def _fitted_parts(estimator: Any) -> list[tuple[Any, str, Any]]:
     ]
 
 
-def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
     weights = np.asarray(sample_weight, float)

@@ -47,7 +47,7 @@ class Cells:
 
 def grid_levels(axes: Axes, places: Places) -> np.ndarray:
     """Number levels among those that occur: ``(n_players, n_rows)``. Valid on the grid only."""
-    before = np.cumsum(axes.mass > 0) - (axes.mass > 0)
+    before: np.ndarray = np.cumsum(axes.mass > 0) - (axes.mass > 0)
     first = axes.starts[:-1, None]
     return before[first + places.level] - before[first]
 

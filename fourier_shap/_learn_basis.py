@@ -1,4 +1,4 @@
-"""Learn the basis: lay knots on each player's values, and order modes by the model's use of them."""
+"""Lay knots on each player's values, and order its modes by the model's use of them."""
 
 from __future__ import annotations
 

@@ -124,9 +124,9 @@ class Model:
     def output_names(self, n_outputs: int) -> list[str]:
         """Class labels where the outputs are classes, and otherwise numbers."""
         classes = getattr(getattr(self.estimator, "__self__", self.estimator), "classes_", None)
-        pairwise = getattr(unwrap(self.estimator)[-1][0], "decision_function_shape", "") == "ovo"
-        by_class = classes is not None and not isinstance(classes, list)
-        if by_class and len(classes) == n_outputs and not (pairwise and self.output == "decision"):
+        shape = getattr(unwrap(self.estimator)[-1][0], "decision_function_shape", None)
+        pairwise = shape == "ovo" and self.output == "decision"
+        if isinstance(classes, np.ndarray) and len(classes) == n_outputs and not pairwise:
             return [str(label) for label in classes]
         return [f"y{k}" for k in range(n_outputs)]
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.utils import gen_batches
 
 from ._basis import STEP
@@ -112,9 +111,7 @@ def correct_rows(
     verbose: Verbose,
 ) -> np.ndarray:
     """Overwrite ``rows`` of the values and their errors; give the relative error of each."""
-    workers = effective_n_jobs(n_jobs)
-    n_chunks = -(-len(rows) // (corrector.chunk_size() * workers)) * workers
-    batches = np.array_split(rows, min(n_chunks, len(rows)))
+    batches = np.array_split(rows, corrector.count_chunks(len(rows)))
     chunks = map_chunks(_correct_chunk, (reader, corrector), map(table.take, batches), n_jobs)
     relative, outputs = [], []
     with progress_bar(verbose, "Explaining", len(rows), "row") as bar:
@@ -140,7 +137,8 @@ def _block_size(reader: Reader) -> int:
 def _read_block(shared: tuple[Reader, float | None, bool], table: Table) -> Reading:
     reader, tol, pairs = shared
     places = reader.axes.locate(reader.schema, reader.schema.encode(table))
-    exact, unlike = reader.on_grid(places, tol), reader.unlike_background(places)
+    exact = reader.on_grid(places, tol)
+    unlike: Any = reader.unlike_background(places)
     return Reading(reader.read(places, exact, pairs), exact, unlike.any(axis=0), unlike.any(axis=1))
 
 

@@ -8,11 +8,14 @@ import numpy as np
 from scipy import linalg
 
 from ._basis import Basis
-from ._expansion import Expansion, atom_values, tidy
+from ._expansion import Expansion, atom_values, distinct_rows, tidy
 
 STAGES = (300, 4000, 2000)  # single modes, pairs and triples in the pool of Morales
 _STAGED_MODES = 5  # of each player, for pairs and triples
 _HELD_OUT = 8  # one row in so many judges the fit
+# Each greedy round scores this many of the strongest atoms against this many modes.
+_PARENTS, _MODES = 256, 96
+_GROWTH = 0.6
 
 
 class LeastSquares:
@@ -31,6 +34,9 @@ class LeastSquares:
         self.scale = float(np.sqrt(np.mean((outputs - self.centre) ** 2))) or 1.0
         standard = ((outputs - self.centre) / self.scale).astype(np.float32)
         self.target, self.held_target = standard[n_held:], standard[:n_held]
+        squares = np.square(modes)
+        fourth = np.einsum("mn,mn->m", squares, squares) / len(outputs)
+        self.kurtosis = np.append(fourth / squares.mean(axis=1).clip(1e-9) ** 2, 1).clip(1)
         self.atoms = np.empty((0, width), np.int32)
         self.design = np.empty((capacity + 1, len(self.target)), np.float32)
         self.gram = np.empty((capacity + 1, capacity + 1))
@@ -45,12 +51,19 @@ class LeastSquares:
         self.gram[old:size, :old] = block @ self.design[:old].T
         self.gram[old:size, old:size] = block @ block.T
         self.moments[old:size] = block @ self.target
-        # Rare levels make huge atoms, which a poor fit must not trust and a good one may.
-        ridge = np.clip(0.1 * self.error, 1e-5, 1e-2)
-        system = np.tril(self.gram[:size, :size])
-        system[np.diag_indices(size)] *= 1 + ridge
-        system[np.diag_indices(size)] += ridge * len(self.target) * 0.1
-        factor = linalg.cho_factor(system, lower=True, overwrite_a=True, check_finite=False)
+        error = np.inf
+        while self.error < error / 4:  # a good fit earns a smaller ridge, and so a better fit
+            error = self.error
+            self._solve(ridge=float(np.clip(error / 10, 1e-5, 1e-2)))
+
+    def _solve(self, ridge: float) -> None:
+        size = len(self.atoms)
+        # A product of rare modes is huge on a few rows and nothing elsewhere, so the fitting rows
+        # say little about it. Its penalty grows with its kurtosis.
+        system, others = np.tril(self.gram[:size, :size]), np.arange(1, size)
+        spikiness = self.kurtosis[self.atoms[1:]].prod(axis=1) / 32
+        system[others, others] += ridge * (system[others, others] + len(self.target) * spikiness)
+        factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
         self.coef = linalg.cho_solve(factor, self.moments[:size], check_finite=False)
         coef = self.coef.astype(np.float32)
         self.residual = self.target - (coef.T @ self.design[:size]).T
@@ -68,22 +81,21 @@ class LeastSquares:
         score = np.zeros((len(parents), len(modes)), np.float32)
         for direction in _leading_directions(signal):
             score += (left @ (right * direction).T) ** 2
-        score /= np.square(left, out=left) @ np.square(right, out=right).T + 0.01 * len(
-            signal
-        )
+        norms = np.square(left, out=left) @ np.square(right, out=right).T
+        score /= norms + 0.01 * len(signal)  # an atom that few rows reach scores by luck
         players = np.append(self.basis.player, -1)[parents]
         score[(players[:, :, None] == self.basis.player[modes]).any(axis=1)] = 0
         # An atom of order s can arise from s parents, and may be in the fit already.
-        width = parents.shape[1]
-        shortlist = min((count + len(self.atoms)) * width, np.count_nonzero(score))
+        order = (parents >= 0).sum(axis=1).max() + 1
+        shortlist = min((count + len(self.atoms)) * order, np.count_nonzero(score))
         best = np.argpartition(-score, shortlist - 1, axis=None)[:shortlist]
         parent, mode = np.divmod(best[np.argsort(-score.flat[best], kind="stable")], len(modes))
         products = parents[parent]
         products[:, -1] = modes[mode]
-        known = set(map(tuple, self.atoms.tolist()))
-        fresh = [a for a in dict.fromkeys(map(tuple, tidy(products).tolist())) if a not in known]
+        listed = np.concatenate([self.atoms, tidy(products)])
+        first = np.sort(np.unique(distinct_rows(listed)[1], return_index=True)[1])
         room = self.capacity + 1 - len(self.atoms)
-        return np.array(fresh[: min(count, room)], np.int32).reshape(-1, width)
+        return listed[first[len(self.atoms) :][: min(count, room)]]
 
     def expansion(self) -> Expansion:
         coef = self.coef * self.scale
@@ -93,21 +105,19 @@ class LeastSquares:
 
 def grow_greedily(fit: LeastSquares, strength: np.ndarray) -> Iterator[None]:
     """Add, round by round, the products of kept atoms and modes that best fit what is left."""
-    every = np.arange(len(fit.basis))
-    strong = np.sort(np.argsort(-strength, kind="stable")[: int(128)])
-    count = min(max(len(np.unique(fit.basis.player)), 32), max(fit.capacity // 4, 1))
-    fit.add(fit.best_products(fit.atoms, np.flatnonzero(fit.basis.rank == 1), fit.target, count))
-    while len(fit.atoms) <= fit.capacity and fit.error > 1e-7:
+    strong = np.argsort(-strength, kind="stable")[:_MODES]
+    first = np.flatnonzero(fit.basis.rank == 1)
+    fit.add(fit.best_products(fit.atoms, first, fit.target, -(-fit.capacity // 2)))
+    while len(fit.atoms) <= fit.capacity and fit.error > 1e-8:
         energy = (fit.coef**2).sum(axis=1) * fit.gram.diagonal()[: len(fit.atoms)]
         energy[0] = np.inf
         open_ended = np.flatnonzero(fit.atoms[:, -1] < 0)
-        parents = open_ended[
-            np.argsort(-energy[open_ended], kind="stable")[: int(256)]
-        ]
-        count = max(int(len(fit.atoms) * 0.6), min(32, fit.capacity // 4), 1)
-        atoms = fit.best_products(
-            fit.atoms[parents], strong if 0 == 0 else every, fit.residual, count
-        )
+        parents = open_ended[np.argsort(-energy[open_ended], kind="stable")[:_PARENTS]]
+        # A weak mode gets its chance when it explains something by itself.
+        alone = ((fit.modes @ fit.residual) ** 2).sum(axis=1)
+        modes = np.union1d(strong, np.argsort(-alone, kind="stable")[: _MODES // 4])
+        count = max(int(len(fit.atoms) * _GROWTH), min(32, fit.capacity // 4), 1)
+        atoms = fit.best_products(fit.atoms[parents], modes, fit.residual, count)
         if not len(atoms):
             return
         fit.add(atoms)

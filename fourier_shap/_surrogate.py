@@ -49,14 +49,15 @@ class FourierSurrogate(ModelWrapper):
     max_order : int, default=None
         The most features in one atom. ``None`` is no limit on a grid, and 8 elsewhere.
     max_atoms : int, default=None
-        The most atoms to keep. ``None`` is all of a grid's, and otherwise a number that grows
-        with the features. More atoms take longer to fit, and then need fewer model calls.
+        The most atoms to keep. ``None`` is all of a grid's, and otherwise 640, or 1,024 for
+        a background of over 256 rows, or two for each feature if that is more.
+        More atoms take longer to fit, and then need fewer model calls.
     selection : {"auto", "greedy", "staged"}, default="auto"
         ``"greedy"`` adds the atoms that best fit the residual. ``"staged"`` takes the 300 modes,
         4,000 pairs and 2,000 triples that correlate best with the model. ``"auto"`` is exact on
         a small grid and greedy elsewhere.
     n_samples : int, default=None
-        Rows for the least-squares fit, each one model evaluation. ``None`` is 24 for each atom,
+        Rows for the least-squares fit, each one model evaluation. ``None`` is 32 for each atom,
         between 8,192 and 32,768.
     n_jobs : int, default=None
         Parallel calls of the model, through joblib. Results do not depend on it.

@@ -153,16 +153,19 @@ class NarwhalsTable(Table):
             old = self.frame.get_column(label)
             dtype = _common_dtype(old, new)
             ours[label], theirs[label] = old.cast(dtype), new.cast(dtype)
-        return NarwhalsTable(nw.concat([self._assemble(ours), self._assemble(theirs)]))
+        return NarwhalsTable(nw.concat([_assemble(ours), _assemble(theirs)]))
 
     def mix(self, index: np.ndarray, owner: np.ndarray) -> Any:
         rows = np.ascontiguousarray(index.T)
         pairs = zip(self.labels, owner, strict=True)
         mixed = {label: self.frame.get_column(label)[rows[player]] for label, player in pairs}
-        return self._assemble(mixed).to_native()
+        return _assemble(mixed).to_native()
 
-    def _assemble(self, columns: dict[str, Any]) -> nw.DataFrame[Any]:
-        return nw.from_dict(columns, backend=self.frame.implementation)
+
+def _assemble(columns: dict[str, Any]) -> Any:
+    # Not from_dict, which turns an Enum into a Categorical.
+    frames = [column.alias(label).to_frame() for label, column in columns.items()]
+    return nw.concat(frames, how="horizontal")
 
 
 def as_table(X: Any) -> Table:
@@ -186,7 +189,7 @@ def as_table(X: Any) -> Table:
         if np.asarray(X).dtype.kind == "U":  # NumPy would turn a list's numbers into text
             X = np.asarray(X, object)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     values = np.asarray(X)
     _check_shape(values.shape)
     return ArrayTable(values)
@@ -242,7 +245,8 @@ def _join_pandas(ours: Any, theirs: Any) -> Any:
     if isinstance(ours, pd.Categorical):
         # Some models read the codes, so known categories keep theirs.
         new = new.astype(object)
-        old = old.cat.add_categories(new[new.notna() & ~new.isin(ours.categories)].unique())
+        unseen = new[new.notna() & ~new.isin(ours.categories)].unique().tolist()
+        old = old.cat.add_categories(unseen) if unseen else old
         new = new.astype(old.dtype)
     elif old.dtype != new.dtype:
         try:

@@ -8,17 +8,20 @@ players. Players on which the two rows agree cost no step.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from ._codes import hash_rows
+from ._codes import hash_cells, hash_rows
 from ._expansion import Expansion
 from ._game import Game
 from ._runtime import kernel
 from ._tables import Table
 
-_LANES = 64
+_LANES = 128
+_GROUP_EVALUATIONS = 2**20  # among which repeated rows are found
 
 
 class Subjects(NamedTuple):
@@ -58,6 +61,16 @@ class Walker:
         self, subjects: Subjects, rows: np.ndarray, sources: np.ndarray, seeds: np.ndarray
     ) -> Iterator[Credits]:
         """Walk from each background row in ``sources`` to the subject in ``rows``."""
+        game = self.game
+        size = max(1, _GROUP_EVALUATIONS // (2 * game.n_players * -(-game.n_outputs // 16)))
+        size = min(size, max(1, 2**22 // len(game.schema.columns)))
+        for group in gen_batches(len(rows), size):
+            for walks, *credits in self._walk(subjects, rows[group], sources[group], seeds[group]):
+                yield Credits(slice(group.start + walks.start, group.start + walks.stop), *credits)
+
+    def _walk(
+        self, subjects: Subjects, rows: np.ndarray, sources: np.ndarray, seeds: np.ndarray
+    ) -> Iterator[Credits]:
         game, control = self.game, self.control
         d, schema = game.n_players, game.schema
         used, sources = np.unique(sources, return_inverse=True)
@@ -65,21 +78,31 @@ class Walker:
         codes = np.concatenate([game.background.codes[used], subjects.codes])
         outputs = np.concatenate([self.background_outputs[used], subjects.outputs])
         ends = np.column_stack([sources, rows + len(used)]).astype(np.int32)
-        modes = control.basis.evaluate(
-            control.basis.axes.locate(schema, codes), np.float32
-        ).T.copy()
+        places = control.basis.axes.locate(schema, codes)
+        modes = control.basis.evaluate(places, np.float32).T.copy()
         scale = np.abs(control.coef).max(initial=0) or 1.0  # keeps single precision in range
-        coef = (control.coef / scale).astype(np.float32)
+        atoms = (control.basis.player, control.atoms, (control.coef / scale).astype(np.float32))
+
+        cells = hash_cells(schema.keys(codes))
         order, length = np.empty((len(ends), d), np.uint16), np.empty(len(ends), np.int64)
-        _shuffle(schema.keys(codes), ends, seeds, order, length)
+        _shuffle(cells, ends, seeds, order, length)
         cost = 2 * np.maximum(length - 1, 0)
-        for walks in _batches(np.maximum(cost, d * game.n_outputs // 32 + 1), game.batch_size):
+        # Walks through discrete features often meet. Each distinct row is evaluated once.
+        starts = np.append(0, np.cumsum(cost))
+        number, counts = np.empty(starts[-1], np.int32), np.zeros(len(ends) + 1, np.int64)
+        _number_rows(cells, ends, order, length, number, counts)
+        inner = np.empty((counts[-1], game.n_outputs))
+        load = np.maximum(np.diff(counts), d * game.n_outputs // 32 + 1)
+        for walks in _batches(load, game.batch_size):
             route = (ends[walks], order[walks], length[walks])
-            index = np.empty((cost[walks].sum(), d), np.int32)
-            _lay_steps(*route, index)
+            numbers = number[starts[walks.start] : starts[walks.stop]]
+            first, end = counts[walks.start], counts[walks.stop]
+            index = np.empty((end - first, d), np.int32)
+            _lay_rows(*route, numbers, first, index)
+            inner[first:end] = game.evaluate(pool, index)
             model, fitted = np.zeros((2, len(route[0]), d, game.n_outputs))
-            _credit_model(*route, game.evaluate(pool, index), outputs, game.noise, model)
-            _credit_atoms(*route, modes, control.basis.player, control.atoms, coef, scale, fitted)
+            _credit_model(*route, inner[numbers], outputs, game.noise, model)
+            _credit_atoms(*route, modes, *atoms, scale, fitted)
             yield Credits(walks, model, fitted, cost[walks])
 
 
@@ -88,19 +111,18 @@ def _batches(cost: np.ndarray, size: int) -> list[slice]:
     total = np.cumsum(cost)
     count = -(-total[-1] // max(size - cost.max(), 1))
     cuts = np.unique(np.searchsorted(total, np.linspace(0, total[-1], count + 1), "right"))
-    return [slice(start, stop) for start, stop in zip(cuts[:-1], cuts[1:], strict=True)]
+    return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
 @kernel()
 def _shuffle(
-    keys: np.ndarray, ends: np.ndarray, seeds: np.ndarray, order: np.ndarray, length: np.ndarray
+    cells: np.ndarray, ends: np.ndarray, seeds: np.ndarray, order: np.ndarray, length: np.ndarray
 ) -> None:
     """Put the players on which a walk's ends differ in random order (SplitMix64, Fisher-Yates)."""
     for walk in range(len(ends)):
-        start, goal, state, count = keys[ends[walk, 0]], keys[ends[walk, 1]], seeds[walk], 0
+        start, goal, state, count = cells[ends[walk, 0]], cells[ends[walk, 1]], seeds[walk], 0
         for player in range(len(start)):
-            a, b = start[player], goal[player]
-            if a != b and (a == a or b == b):
+            if start[player] != goal[player]:
                 state += np.uint64(0x9E3779B97F4A7C15)
                 z = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
                 z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -112,20 +134,64 @@ def _shuffle(
 
 
 @kernel()
-def _lay_steps(ends: np.ndarray, order: np.ndarray, length: np.ndarray, index: np.ndarray) -> None:
-    """Write the inner rows of each walk, and then their complements."""
-    row = 0
+def _number_rows(
+    cells: np.ndarray,
+    ends: np.ndarray,
+    order: np.ndarray,
+    length: np.ndarray,
+    number: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Number the distinct inner rows as they first occur, and count them after each walk.
+
+    A walk has its inner rows, and then their complements. A row's hash is the XOR of its cells'.
+    """
+    size = 2
+    while size < 2 * len(number):
+        size *= 2
+    table, hashes = np.zeros(size, np.int32), np.empty(len(number) + 1, np.uint64)
+    mask, row, count = np.uint64(size - 1), 0, 0
+    for walk in range(len(ends)):
+        start, goal = cells[ends[walk, 0]], cells[ends[walk, 1]]
+        for side in range(2):
+            state = np.uint64(0)
+            for cell in cells[ends[walk, side]]:
+                state ^= cell
+            for step in range(length[walk] - 1):
+                state ^= start[order[walk, step]] ^ goal[order[walk, step]]
+                slot = state & mask
+                while table[slot] and hashes[table[slot]] != state:
+                    slot = (slot + np.uint64(1)) & mask
+                if not table[slot]:
+                    count += 1
+                    table[slot], hashes[count] = count, state
+                number[row] = table[slot] - 1
+                row += 1
+        counts[walk + 1] = count
+
+
+@kernel()
+def _lay_rows(
+    ends: np.ndarray,
+    order: np.ndarray,
+    length: np.ndarray,
+    number: np.ndarray,
+    first: int,
+    index: np.ndarray,
+) -> None:
+    """Write the inner rows that are numbered from ``first`` on."""
+    current = np.empty(index.shape[1], np.int32)
+    row, written = 0, 0
     for walk in range(len(ends)):
         for side in range(2):
+            for player in range(len(current)):
+                current[player] = ends[walk, side]
             for step in range(length[walk] - 1):
-                if step == 0:
-                    for player in range(index.shape[1]):
-                        index[row, player] = ends[walk, side]
-                else:
-                    previous, current = index[row - 1], index[row]
-                    for player in range(index.shape[1]):
-                        current[player] = previous[player]
-                index[row, order[walk, step]] = ends[walk, 1 - side]
+                current[order[walk, step]] = ends[walk, 1 - side]
+                if number[row] == first + written:
+                    for player in range(len(current)):
+                        index[written, player] = current[player]
+                    written += 1
                 row += 1
 
 
@@ -190,26 +256,28 @@ def _credit_atoms(
             for step in range(length[first + lane]):
                 turn[order[first + lane, step], lane] = step
         for atom in range(len(atoms)):
-            for own in atoms[atom]:
-                if own < 0:
-                    break
-                mine, change = turn[player[own]], half[own]
+            size = 0
+            while size < atoms.shape[1] and atoms[atom, size] >= 0:
+                size += 1
+            for place in range(size):
+                own = np.uint64(atoms[atom, place])
+                j = np.uint64(player[own])
                 for lane in range(_LANES):
-                    even[lane], odd[lane] = change[lane], 0
-                for other in atoms[atom]:
-                    if other < 0:
-                        break
-                    if other != own:
-                        theirs, m, h = turn[player[other]], middle[other], half[other]
+                    even[lane], odd[lane] = half[own, lane], 0
+                for other_place in range(size):
+                    if other_place != place:
+                        other = np.uint64(atoms[atom, other_place])
+                        i = np.uint64(player[other])
                         for lane in range(_LANES):
-                            swing = h[lane] if theirs[lane] < mine[lane] else -h[lane]
+                            m, h = middle[other, lane], half[other, lane]
+                            swing = h if turn[i, lane] < turn[j, lane] else -h
                             e, o = even[lane], odd[lane]
-                            even[lane], odd[lane] = e * m[lane] + o * swing, o * m[lane] + e * swing
+                            even[lane], odd[lane] = e * m + o * swing, o * m + e * swing
                 for k in range(n_outputs):
-                    total, weight = sums[player[own] * n_outputs + k], coef[atom, k]
+                    target, weight = np.uint64(player[own] * n_outputs + k), coef[atom, k]
                     for lane in range(_LANES):
-                        total[lane] += weight * even[lane]
+                        sums[target, lane] += weight * even[lane]
         for lane in range(count):
-            for j in range(n_players):
+            for p in range(n_players):
                 for k in range(n_outputs):
-                    out[first + lane, j, k] = 2 * scale * sums[j * n_outputs + k, lane]
+                    out[first + lane, p, k] = 2 * scale * sums[p * n_outputs + k, lane]

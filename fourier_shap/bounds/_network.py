@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, special
 from sklearn.utils import check_array, check_random_state, check_scalar, gen_batches
 
-from .._game import _check_weights
+from .._game import check_weights
 from .._grid import MAX_TABLE
 from .._runtime import check_option
 from ._checks import check_kernel_size, check_not_negative
@@ -125,7 +125,7 @@ class RandomNetwork:
             Seeds the networks.
         """
         X, rng = _read_inputs(X), self._prepare_draws(n_draws, random_state)
-        weights = _check_weights(sample_weight, len(X))
+        weights = check_weights(sample_weight, len(X))
         root = np.sqrt(weights / weights.sum())[:, None]
         limit = root * self._kernel(X, tangent=False) * root.T
         squares = [_squared_bures(limit, root * self._draw_factor(X, rng)) for _ in range(n_draws)]
