@@ -85,7 +85,7 @@ def as_curves(X: Any, name: str = "X") -> np.ndarray:
     if layout.labels is not None:
         X = _frame_values(X, layout, name)
     elif np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     curves = check_array(X, dtype=np.float64, order="C", ensure_all_finite=False, input_name=name)
     finite = np.isfinite(curves)
     if not finite.all():

@@ -57,7 +57,7 @@ class SelectionDisplay:
         names: Sequence[str],
         regions: Sequence[Region],
         y: ArrayLike | None = None,
-    ):
+    ) -> None:
         self.curves = curves
         self.grid = grid
         self.names = names
@@ -145,7 +145,9 @@ class ErrorPathDisplay:
         The errors.
     """
 
-    def __init__(self, path: pd.DataFrame, selected_size: int, threshold: float | None = None):
+    def __init__(
+        self, path: pd.DataFrame, selected_size: int, threshold: float | None = None
+    ) -> None:
         self.path = path
         self.selected_size = selected_size
         self.threshold = threshold
@@ -191,7 +193,7 @@ class StabilityDisplay:
         One bar for each candidate.
     """
 
-    def __init__(self, frequencies: pd.Series):
+    def __init__(self, frequencies: pd.Series) -> None:
         self.frequencies = frequencies
 
     @classmethod
@@ -237,7 +239,8 @@ def _mark(ax: "Axes", name: str, axis: str, low: float, high: float) -> Any:
     if low == high:
         mark: Any = line(low, color=_MARK, ls="--", lw=1.2)
     else:
-        low, high = np.clip([low, high], *sorted(ax.get_xlim() if upright else ax.get_ylim()))
+        view = ax.get_xlim() if upright else ax.get_ylim()
+        low, high = max(low, min(view)), min(high, max(view))
         mark = band(low, high, facecolor=(_MARK, 0.15), edgecolor=(_MARK, 0.4))
     middle = (low + high) / 2
     ax.annotate(

@@ -111,7 +111,9 @@ class PointValues(CurveFeatures):
     array([[15.]])
     """
 
-    def __init__(self, points: int | ArrayLike | None = None, *, grid: ArrayLike | None = None):
+    def __init__(
+        self, points: int | ArrayLike | None = None, *, grid: ArrayLike | None = None
+    ) -> None:
         self.points = points
         self.grid = grid
 
@@ -162,7 +164,7 @@ class LocalAverages(CurveFeatures):
     ['mean(0..2)', 'mean(2..4)']
     """
 
-    def __init__(self, intervals: int | ArrayLike = 10, *, grid: ArrayLike | None = None):
+    def __init__(self, intervals: int | ArrayLike = 10, *, grid: ArrayLike | None = None) -> None:
         self.intervals = intervals
         self.grid = grid
 
@@ -210,7 +212,7 @@ class OccupationMeasure(CurveFeatures):
     array([[1.5, 2.5]])
     """
 
-    def __init__(self, bands: int | ArrayLike = 10, *, grid: ArrayLike | None = None):
+    def __init__(self, bands: int | ArrayLike = 10, *, grid: ArrayLike | None = None) -> None:
         self.bands = bands
         self.grid = grid
 
@@ -249,7 +251,9 @@ class UpCrossings(CurveFeatures):
     array([[2., 1.]])
     """
 
-    def __init__(self, levels: int | ArrayLike = 10, *, grid: ArrayLike | None = None):
+    levels_: np.ndarray
+
+    def __init__(self, levels: int | ArrayLike = 10, *, grid: ArrayLike | None = None) -> None:
         self.levels = levels
         self.grid = grid
 
@@ -295,7 +299,7 @@ class NormPowers(CurveFeatures):
     array([[ 6., 36.]])
     """
 
-    def __init__(self, powers: int | ArrayLike = 2, *, grid: ArrayLike | None = None):
+    def __init__(self, powers: int | ArrayLike = 2, *, grid: ArrayLike | None = None) -> None:
         self.powers = powers
         self.grid = grid
 
@@ -332,7 +336,7 @@ class Moments(CurveFeatures):
     array([[2., 5.]])
     """
 
-    def __init__(self, orders: int | ArrayLike = 4, *, grid: ArrayLike | None = None):
+    def __init__(self, orders: int | ArrayLike = 4, *, grid: ArrayLike | None = None) -> None:
         self.orders = orders
         self.grid = grid
 

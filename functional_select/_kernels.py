@@ -199,20 +199,30 @@ def _combine(
     slot: int,
 ) -> None:
     """Set ``out[s, slot]`` to the weighted sum of the rows of ``values`` that a lane lists."""
-    width = values.shape[1]
-    if width < LANES:  # too short for a vector loop to pay
-        for column in range(width):
-            total = 0.0
-            for i in range(count):
-                total += weights[i] * values[index(listed[i, lane]), column]
-            out[index(s), slot, column] = total
+    width, target = values.shape[1], index(s)
+    if width < 2 * LANES:  # too short for a vector loop to pay, so go four columns at a time
+        last = width - 1
+        for first in range(0, width, 4):
+            i, j, k, m = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+            a = b = c = d = 0.0
+            for rank in range(count):
+                weight, point = weights[rank], index(listed[rank, lane])
+                a += weight * values[point, index(i)]
+                b += weight * values[point, index(j)]
+                c += weight * values[point, index(k)]
+                d += weight * values[point, index(m)]
+            out[target, slot, index(i)], out[target, slot, index(j)] = a, b
+            out[target, slot, index(k)], out[target, slot, index(m)] = c, d
         return
+    weight, point = weights[0], index(listed[0, lane])
     for column in range(width):
-        out[index(s), slot, column] = 0.0
-    for i in range(count):
-        weight, point = weights[i], index(listed[i, lane])
+        out[target, slot, column] = weight * values[point, column]
+    for rank in range(1, count, 2):  # two rows to a pass halve the loads and stores of the sum
+        other = min(rank + 1, count - 1)
+        a, b = weights[rank], weights[other] * (other > rank)
+        point, partner = index(listed[rank, lane]), index(listed[other, lane])
         for column in range(width):
-            out[index(s), slot, column] += weight * values[point, column]
+            out[target, slot, column] += a * values[point, column] + b * values[partner, column]
 
 
 @kernel()

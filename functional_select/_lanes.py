@@ -8,9 +8,10 @@ Numba's cache does not notice an edit here: touch ``_kernels.py`` after one.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+
+intrinsic: Any = extending.intrinsic  # callers omit the first argument, which its hints miss
 
 LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -22,8 +23,8 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+@extending.register_model(_LanesType)
+class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
+from ._crowds import crowd_averages, crowd_codes, has_crowd
 from ._kernels import average_neighbours
 
 # Distances within this share of a candidate's spread are tied. Rounded measurements tie exactly
@@ -68,6 +69,7 @@ class Neighbours:
     centre: np.ndarray
     unit: np.ndarray
     resolution: np.ndarray
+    crowded: np.ndarray
     n_neighbors: int
 
     @classmethod
@@ -79,7 +81,8 @@ class Neighbours:
         if not standardize:
             unit[np.isfinite(unit)] = unit[np.isfinite(unit)].max()
         points = _place(table, centre, unit, kinship.keys)
-        return cls(points, kinship, centre, unit, TIE * spread / unit, int(n_neighbors))
+        crowded = np.array([has_crowd(row[order]) for row, order in zip(*points[:2], strict=True)])
+        return cls(points, kinship, centre, unit, TIE * spread / unit, crowded, int(n_neighbors))
 
     def restrict(self, candidates: np.ndarray) -> "Neighbours":
         coords, orders, keys = self.points
@@ -89,6 +92,7 @@ class Neighbours:
             centre=self.centre[candidates],
             unit=self.unit[candidates],
             resolution=self.resolution[candidates],
+            crowded=self.crowded[candidates],
         )
 
     def place(self, table: np.ndarray, curves: np.ndarray) -> Points:
@@ -110,6 +114,21 @@ class Neighbours:
             queries = self.points
             if self.kinship.fingerprints is None:
                 queries = queries._replace(keys=np.full_like(queries.keys, -1))
+        crowded = self.crowded[subsets].all(axis=1)
+        if not crowded.any():
+            return self._search(values, subsets, rows, queries)
+        out = np.empty((len(subsets), len(rows), values.shape[1]))
+        out[~crowded] = self._search(values, subsets[~crowded], rows, queries)
+        for s in np.flatnonzero(crowded):
+            settled, averages = self._settle_crowds(values, subsets[s], rows, queries)
+            out[s, settled] = averages
+            rest = np.delete(np.arange(len(rows)), settled)
+            out[s, rest] = self._search(values, subsets[[s]], rows[rest], queries)[0]
+        return out
+
+    def _search(
+        self, values: np.ndarray, subsets: np.ndarray, rows: np.ndarray, queries: Points
+    ) -> np.ndarray:
         slots = np.full(queries.coords.shape[1], -1, dtype=np.int32)
         slots[rows] = np.arange(len(rows))
         out = np.empty((len(subsets), len(rows), values.shape[1]))
@@ -124,6 +143,20 @@ class Neighbours:
             out,
         )
         return out
+
+    def _settle_crowds(
+        self, values: np.ndarray, subset: np.ndarray, rows: np.ndarray, queries: Points
+    ) -> tuple[np.ndarray, np.ndarray]:
+        coords, orders, keys = self.points
+        tie = self.resolution[subset].sum()
+        codes = [
+            crowd_codes(
+                coords[k, orders[k]], np.r_[coords[k], queries.coords[k, rows]], tie, len(subset)
+            )
+            for k in subset
+        ]
+        keys = np.c_[keys, queries.keys[:, rows]]
+        return crowd_averages(np.array(codes), keys, values, self.n_neighbors)
 
 
 def is_constant(table: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ class ModelObjective(Objective):
 
     estimator: Any
 
-    def __init__(self, estimator: Any = None):
+    def __init__(self, estimator: Any = None) -> None:
         self.estimator = estimator
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -240,7 +240,7 @@ class PCAError(ModelObjective):
     array([2])
     """
 
-    def __init__(self, n_components: float = 3, *, estimator: Any = None):
+    def __init__(self, n_components: float = 3, *, estimator: Any = None) -> None:
         self.n_components = n_components
         self.estimator = estimator
 
@@ -314,7 +314,7 @@ class FunctionalRegressionError(ModelObjective):
     array([4])
     """
 
-    def __init__(self, estimator: Any = None, *, response_grid: ArrayLike | None = None):
+    def __init__(self, estimator: Any = None, *, response_grid: ArrayLike | None = None) -> None:
         self.estimator = estimator
         self.response_grid = response_grid
 

@@ -65,7 +65,7 @@ class FunctionalPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CurveEsti
            [ 1.]])
     """
 
-    def __init__(self, n_components: float = 0.99, *, grid: ArrayLike | None = None):
+    def __init__(self, n_components: float = 0.99, *, grid: ArrayLike | None = None) -> None:
         self.n_components = n_components
         self.grid = grid
 

@@ -80,13 +80,13 @@ class FunctionalLinearRegression(_CurveRegressor):
         *,
         penalty: float | Literal["auto"] = "auto",
         grid: ArrayLike | None = None,
-    ):
+    ) -> None:
         self.n_basis = n_basis
         self.penalty = penalty
         self.grid = grid
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: Any) -> Self:
         """Fit the coefficient function to the curves ``X`` and one number ``y`` for each."""
         check_scalar(self.n_basis, "n_basis", Integral, min_val=4, max_val=MAX_BASIS)
         if isinstance(self.penalty, str):
@@ -164,7 +164,7 @@ class FunctionOnFunctionRegression(MultiOutputMixin, _CurveRegressor):
         n_response_components: float = 0.99,
         grid: ArrayLike | None = None,
         response_grid: ArrayLike | None = None,
-    ):
+    ) -> None:
         self.n_components = n_components
         self.n_response_components = n_response_components
         self.grid = grid

@@ -51,7 +51,7 @@ class Plan:
 class Search:
     """One run of the search. Its beam holds the best subsets of the current size, best first."""
 
-    def __init__(self, scorer: Scorer, plan: Plan, n_jobs: int | None, verbose: Verbose):
+    def __init__(self, scorer: Scorer, plan: Plan, n_jobs: int | None, verbose: Verbose) -> None:
         self.scorer = scorer
         self.plan = plan
         self.n_jobs = n_jobs

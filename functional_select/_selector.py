@@ -148,7 +148,7 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
         verbose: Verbose = "auto",
-    ):
+    ) -> None:
         self.objective = objective
         self.features = features
         self.grid = grid

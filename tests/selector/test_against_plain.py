@@ -90,7 +90,7 @@ def test_any_settings(seed, n_curves, r, decimals, width, kind, include_self, st
 @pytest.mark.parametrize("shape", ["normal", "outlier", "heavy tails", "counts", "mostly zero"])
 def test_kernel_on_awkward_candidates(size, shape):
     rng = np.random.default_rng(size)
-    curves, table = rng.normal(size=(500, 20)), rng.normal(size=(500, size))
+    curves, table = rng.normal(size=(500, 7 * size)), rng.normal(size=(500, size))
     curves[:30] = curves[30:60]
     groups = rng.integers(100, size=500)
     if shape == "outlier":
@@ -106,6 +106,25 @@ def test_kernel_on_awkward_candidates(size, shape):
     found = neighbours.average(curves, np.arange(size)[None], rows)[0]
     expected = neighbour_weights(table, curves, 5, groups=groups)[rows] @ curves
     np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("include_self", [False, True])
+def test_crowds_of_tied_curves(monkeypatch, include_self):
+    rng = np.random.default_rng(0)
+    curves = rng.normal(size=(200, 3))
+    curves[:20] = curves[20:40]
+    table = rng.poisson(0.7, (200, 4)) + rng.normal(0, 1e-15, (200, 4))
+    table[:, 3] += (rng.random(200) < 0.1) * rng.normal(0, 2e-5, 200)  # almost, not quite, tied
+    groups = None if include_self else rng.integers(30, size=200)
+    monkeypatch.setattr("functional_select._crowds.CROWD", 10)
+    neighbours = Neighbours.of(table, Kinship.of(curves, groups, include_self), 5, True)
+    assert neighbours.crowded.all()
+    for subset in ([0], [3], [0, 1], [1, 2, 3]):
+        weights = neighbour_weights(
+            table[:, subset], curves, 5, groups=groups, include_self=include_self
+        )
+        found = neighbours.average(curves, np.array([subset]), np.arange(200))[0]
+        np.testing.assert_allclose(found, weights @ curves, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,7 +43,7 @@ def test_averages_are_exact_between_samples():
     edges = [0.1, 0.2, 2, 6]
     expected = [
         quad(np.interp, low, high, args=(grid, curve), points=grid)[0] / (high - low)
-        for low, high in zip(edges, edges[1:], strict=False)
+        for low, high in pairwise(edges)
     ]
     np.testing.assert_allclose(LocalAverages(edges, grid=grid).fit_transform([curve])[0], expected)
 
