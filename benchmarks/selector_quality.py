@@ -110,7 +110,7 @@ def _cells(scores: Any) -> list[str]:
 def main() -> None:
     args = start(__doc__)
     warnings.filterwarnings("ignore", module="skfda|dcor")
-    names, n_splits = (DATA[:1], 2) if args.quick else (DATA, 4)
+    names, n_splits = (DATA[:1], 2) if args.quick else (DATA, 3)
     table(
         f"Held-out accuracy (R² for tecator) on {SIZE} points, mean of {n_splits} splits",
         ["curves", "refitted model", *SELECTORS],

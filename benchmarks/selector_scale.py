@@ -70,7 +70,7 @@ def growth(n_curves: int, n_points: int) -> Rows:
 
 def large(n_curves: int, n_points: int) -> Rows:
     X, y = simulate(n_curves, n_points)
-    selector = fs.BlindingSelector("matching", tol=0.05)
+    selector = fs.BlindingSelector("matching", n_features_to_select=2)
     for name, call in [
         ("fit", partial(selector.fit, X, y > 0)),
         ("score", lambda: selector.score(X)),
@@ -79,7 +79,7 @@ def large(n_curves: int, n_points: int) -> Rows:
         time = seconds(call)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        yield [f"`{name}`", f"{time:.1f}", f"{peak / 1e9:.2f}", selector.support_.sum()]
+        yield [f"`{name}`", f"{time:.1f}", f"{peak / 1e9:.2f}"]
 
 
 def two_jobs(quick: bool) -> Rows:
@@ -114,8 +114,8 @@ def main() -> None:
         growth(*small),
     )
     table(
-        "{:,} curves of {:,} points".format(*big),
-        ["call", "s", "peak GB beyond the input", "points picked"],
+        "Two picks from {:,} curves of {:,} points".format(*big),
+        ["call", "s", "peak GB beyond the input"],
         large(*big),
     )
     table(

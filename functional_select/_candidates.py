@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._composite import regions_of
+from ._composite import describe
 from ._curves import Layout, as_curves
 from ._features import Region, describe_points
 
@@ -34,7 +34,7 @@ def describe_columns(
 
 def describe_features(features: Any, count: int) -> tuple[list[str], list[Region]]:
     try:
-        return [str(name) for name in features.get_feature_names_out()], regions_of(features)
+        return describe(features)
     except AttributeError:  # scikit-learn's sign that a transformer, or a part of one, has no names
         return [f"feature{index}" for index in range(count)], [Region()] * count
 

@@ -6,24 +6,22 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import FunctionTransformer
 
 from ._curves import CurveEstimator
 from ._features import CurveFeatures, Region
+from ._grid import SharedGrid
 
 
 def share_grid(estimator: Any, grid: np.ndarray) -> None:
-    """Give ``grid`` to each part of an unfitted clone that sees whole curves and has none."""
+    """Give ``grid`` to each part of an unfitted clone that has none, channels excepted."""
     if isinstance(estimator, FrozenEstimator):
         return
     if isinstance(estimator, CurveEstimator):
         if estimator.grid is None:
-            estimator.grid = grid
+            estimator.grid = grid.view(SharedGrid)
     elif isinstance(estimator, Pipeline):
         for _, step in estimator.steps:
             share_grid(step, grid)
-            if not _keeps_columns(step):
-                break
     elif isinstance(estimator, FeatureUnion):
         for _, part in estimator.transformer_list:
             share_grid(part, grid)
@@ -35,27 +33,23 @@ def share_grid(estimator: Any, grid: np.ndarray) -> None:
                 share_grid(part, grid)
 
 
-def regions_of(transformer: Any) -> list[Region]:
-    """Locate the outputs of a fitted transformer that has ``get_feature_names_out``."""
+def describe(transformer: Any) -> tuple[list[str], list[Region]]:
+    """Name and locate the outputs of a fitted transformer that has ``get_feature_names_out``."""
     if isinstance(transformer, FrozenEstimator):
-        return regions_of(transformer.estimator)
+        return describe(transformer.estimator)
+    if isinstance(transformer, Pipeline):
+        # Our families need no names from earlier steps, which often have none.
+        last = [step for _, step in transformer.steps if not _is_one_to_one(step)][-1:]
+        if last and isinstance(last[0], CurveFeatures | FeatureUnion):
+            return describe(last[0])
+    names = [str(name) for name in transformer.get_feature_names_out()]
     if isinstance(transformer, CurveFeatures):
-        return transformer._regions
+        return names, transformer._regions
     if isinstance(transformer, FeatureUnion):
         parts = [part for _, part in transformer.transformer_list if part != "drop"]
-        return [region for part in parts for region in regions_of(part)]
-    if isinstance(transformer, Pipeline):
-        for _, step in reversed(transformer.steps):
-            if not _is_one_to_one(step):
-                return regions_of(step)
-    return [Region()] * len(transformer.get_feature_names_out())
+        return names, [region for part in parts for region in describe(part)[1]]
+    return names, [Region()] * len(names)
 
 
 def _is_one_to_one(step: Any) -> bool:
     return step is None or isinstance(step, str | OneToOneFeatureMixin)
-
-
-def _keeps_columns(step: Any) -> bool:
-    if isinstance(step, FunctionTransformer):  # smoothing keeps them; differencing does not
-        return step.feature_names_out == "one-to-one"
-    return _is_one_to_one(step)

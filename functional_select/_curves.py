@@ -103,10 +103,10 @@ def require_y(y: Any, owner: str, advice: str) -> None:
 
 
 def _refuse_other_shapes(X: Any, name: str) -> None:
-    if hasattr(X, "data_matrix"):
+    if hasattr(X, "to_grid"):
         raise TypeError(
-            f"{name} is a scikit-fda {type(X).__name__}. Pass {name}.data_matrix[..., 0], "
-            f"with {name}.grid_points[0] as the grid."
+            f"{name} is a scikit-fda {type(X).__name__}. Pass its data_matrix[..., 0], "
+            "with its grid_points[0] as the grid; call to_grid() first if it has neither."
         )
     if getattr(X, "ndim", 2) > 2:
         raise ValueError(

@@ -8,6 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 
+class SharedGrid(np.ndarray):
+    """A selector's grid, handed down. It lapses if an earlier step changes the number of points."""
+
+
 def as_number(label: Any) -> float:
     """Read a column label as a finite number, or give NaN."""
     try:
@@ -21,7 +25,7 @@ def resolve_grid(
     grid: ArrayLike | None, labels: Sequence[Any] | None, n_points: int, name: str = "grid"
 ) -> np.ndarray:
     """Return ``grid`` if given, else the labels if they read as numbers, else 0, 1, 2, ..."""
-    if grid is None:
+    if grid is None or (isinstance(grid, SharedGrid) and len(grid) != n_points):
         numbers = np.array([as_number(label) for label in labels or [None]])
         points = np.arange(float(n_points)) if np.isnan(numbers).any() else numbers
     else:

@@ -53,7 +53,7 @@ class Objective(BaseEstimator, metaclass=ABCMeta):
 
     def loss(self, original: np.ndarray, blinded: np.ndarray) -> np.ndarray:
         """Give a non-negative loss for each pair of outputs; by default the squared distance."""
-        gaps = (blinded - original).reshape(len(original), -1)
+        gaps = np.subtract(blinded, original, dtype=np.float64).reshape(len(original), -1)
         return np.einsum("ij,ij->i", gaps, gaps)
 
     def scale(self, original: np.ndarray) -> float:
@@ -155,9 +155,7 @@ class MatchingError(ModelObjective):
                 )
             return self.estimator
         require_y(y, type(self).__name__, "Give the class labels, or a clusterer as estimator.")
-        labels = column_or_1d(y)
-        if pd.isna(labels).any():
-            raise ValueError(f"y has a missing label (NaN) in row {pd.isna(labels).argmax()}.")
+        labels = _as_labels(y)
         n_classes = len(pd.unique(labels))
         if not 1 < n_classes < len(labels):
             raise ValueError(
@@ -172,7 +170,7 @@ class MatchingError(ModelObjective):
     def _fit_model(self, model: Any, X: Any, y: Any) -> Any:
         if _only_clusters(model):
             return KNeighborsClassifier(1).fit(X, model.fit_predict(X))
-        return fitted_model(model, X, y)
+        return fitted_model(model, X, _as_labels(y) if self.estimator is None else y)
 
     def output(self, X: np.ndarray) -> np.ndarray:
         """Give the label of each curve."""
@@ -350,6 +348,13 @@ _FITTED_ADVICE = (
     "Give y, or a fitted model; wrap that in FrozenEstimator to keep its fit through "
     "cross-validation."
 )
+
+
+def _as_labels(y: Any) -> np.ndarray:
+    labels = column_or_1d(y)
+    if pd.isna(labels).any():
+        raise ValueError(f"y has a missing label (NaN) in row {pd.isna(labels).argmax()}.")
+    return np.array(labels.tolist())  # numbers held as objects become numbers
 
 
 def _needs_y(model: Any) -> bool:

@@ -58,7 +58,16 @@ def test_frames_give_what_arrays_do(X, features):
     np.testing.assert_allclose(np.sort(found.transform(X)), np.sort(expected.transform(CURVES)))
 
 
-@pytest.mark.parametrize("convert", [list, pl.Series, lambda y: y == "rise", pd.Series])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        list,
+        pl.Series,
+        lambda y: y == "rise",
+        pd.DataFrame,
+        lambda y: (1 * (y > "g")).astype(object),
+    ],
+)
 def test_labels_in_any_form(convert):
     expected = selector().fit(CURVES, LABELS).support_
     np.testing.assert_array_equal(selector().fit(CURVES, convert(LABELS)).support_, expected)
@@ -140,7 +149,7 @@ def with_gap(frame):
         (TEXT.assign(**{"Unnamed: 0": range(60)}), r"except \['Unnamed: 0'\]"),
         (TEXT.add_prefix("nm_").assign(id=range(60)), r"except \['id'\]"),
         (CURVES.reshape(60, 2, 4), "ColumnTransformer"),
-        (SimpleNamespace(data_matrix=CURVES[..., None]), r"X.data_matrix\[..., 0\]"),
+        (SimpleNamespace(data_matrix=CURVES[..., None], to_grid=None), r"data_matrix\[..., 0\]"),
         (sparse.csr_array(CURVES), "toarray"),
         (np.repeat(CURVES[:2], [57, 3], axis=0), "only 3 possible neighbours"),
         (CURVES[:50], "inconsistent numbers of samples"),

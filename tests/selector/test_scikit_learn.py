@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import estimator_checks
 
 import functional_select as fs
@@ -120,6 +120,15 @@ def test_the_grid_reaches_features_and_models():
     assert features["localaverages"].grid is None
     assert model[1].grid is None
     assert not hasattr(selector, "inverse_transform")
+
+
+@pytest.mark.parametrize(("step", "name"), [(np.abs, "mean(0..49)"), (np.diff, "mean(0..6)")])
+def test_the_grid_passes_steps_that_keep_the_number_of_points(step, name):
+    features = make_pipeline(FunctionTransformer(step), fs.LocalAverages(1))
+    selector = fs.BlindingSelector(
+        "pca", features=features, grid=np.arange(8) ** 2, n_features_to_select=1
+    )
+    assert selector.fit(walks()).get_feature_names_out().tolist() == [name]
 
 
 @pytest.mark.parametrize("kind", KINDS)

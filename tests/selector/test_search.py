@@ -181,6 +181,22 @@ def test_an_objective_with_its_own_loss():
     assert selector.error_ == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8])
+def test_an_output_of_any_type_is_a_quantity(dtype):
+    class Positive(Objective):
+        def __init__(self, dtype):
+            self.dtype = dtype
+
+        def output(self, X):
+            return (X[:, 2] > X[:, 6]).astype(self.dtype)
+
+    errors = [
+        BlindingSelector(Positive(kind), n_features_to_select=1).fit(walks()).error_
+        for kind in (dtype, float)
+    ]
+    assert errors[0] == errors[1] > 0
+
+
 def test_stability():
     curves = np.random.default_rng(0).normal(size=(120, 6))
     curves[:, 4] = curves[:, 1] + np.random.default_rng(1).normal(0, 0.02, 120)
