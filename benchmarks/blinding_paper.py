@@ -24,7 +24,8 @@ from functional_select import (
     ScalarRegressionError,
 )
 
-from .selector_common import load, start, table
+from .common import print_table
+from .selector_common import load, start
 
 Rows = Iterator[list[Any]]
 
@@ -124,24 +125,24 @@ def weather_months(smooth: Weather, default: Weather) -> Rows:
 
 def main() -> None:
     args = start(__doc__)
-    table(
+    print_table(
         "Growth: matching error (the paper's classifier misclassifies 6.17%)",
         ["ages", "r", "paper", "ours, held out", "ours, training", "misclassified", "usual ages"],
         growth(args.data, 3 if args.quick else 50),
     )
-    table(
+    print_table(
         "Phoneme: Tables 1 and 2",
         ["r", "N1", "N0", "size, paper", "size, ours", "error, paper", "error, ours", "held out"],
         phoneme(args.data, 5 if args.quick else 100),
     )
     smooth, default = Weather(args.data, 5), Weather(args.data, None)
     models = ["5 degrees of freedom", f"default ({default.model.degrees_of_freedom_:.1f})"]
-    table(
+    print_table(
         "Canadian weather: Tables 3 and 4",
         ["table", "r", "size", "paper", "picks", models[0], "picks", models[1], "picks"],
         weather_tables(smooth, default),
     )
-    table(
+    print_table(
         "Canadian weather: months", ["r", "size", "paper", *models], weather_months(smooth, default)
     )
 

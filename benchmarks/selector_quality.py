@@ -24,7 +24,8 @@ from sklearn.preprocessing import StandardScaler
 
 from functional_select import BlindingSelector, MatchingError, ScalarRegressionError
 
-from .selector_common import load, start, table
+from .common import print_table
+from .selector_common import load, start
 
 SIZE = 3
 DATA = ["growth", "phoneme", "tecator", "GunPoint", "Coffee"]
@@ -111,7 +112,7 @@ def main() -> None:
     args = start(__doc__)
     warnings.filterwarnings("ignore", module="skfda|dcor")
     names, n_splits = (DATA[:1], 2) if args.quick else (DATA, 3)
-    table(
+    print_table(
         f"Held-out accuracy (R² for tecator) on {SIZE} points, mean of {n_splits} splits",
         ["curves", "refitted model", *SELECTORS],
         rows(args.data, names, n_splits),

@@ -1,10 +1,5 @@
 """How the selector's time and memory grow, on simulated curves (``--data`` is not read)."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -15,7 +10,8 @@ from sklearn.svm import SVC
 
 import functional_select as fs
 
-from .selector_common import seconds, start, table
+from .common import best_time, cold_and_warm, peak_megabytes, print_table, timed
+from .selector_common import start
 
 Rows = Iterator[list[Any]]
 
@@ -64,7 +60,7 @@ def calls(X: np.ndarray, y: np.ndarray) -> Iterator[tuple[str, Callable[[], Any]
 def growth(n_curves: int, n_points: int) -> Rows:
     shapes = [(n_curves, n_points), (10 * n_curves, n_points), (n_curves, 10 * n_points)]
     for cases in zip(*(calls(*simulate(*shape)) for shape in shapes), strict=True):
-        base, *larger = (seconds(call, repeats=2) for _, call in cases)
+        base, *larger = (best_time(call, repeats=2) for _, call in cases)
         yield [cases[0][0], f"{1e3 * base:.1f}", *(f"{time / base:.1f}×" for time in larger)]
 
 
@@ -75,11 +71,8 @@ def large(n_curves: int, n_points: int) -> Rows:
         ("fit", partial(selector.fit, X, y > 0)),
         ("score", lambda: selector.score(X)),
     ]:
-        tracemalloc.start()
-        time = seconds(call)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        yield [f"`{name}`", f"{time:.1f}", f"{peak / 1e9:.2f}"]
+        peak, time = timed(peak_megabytes, call)
+        yield [f"`{name}`", f"{time:.1f}", f"{peak / 1e3:.2f}"]
 
 
 def two_jobs(quick: bool) -> Rows:
@@ -91,39 +84,36 @@ def two_jobs(quick: bool) -> Rows:
         selector = fs.BlindingSelector(objective, n_features_to_select=2, exhaustive_size=2)
         times, paths = [], []
         for n_jobs in (1, 2):
-            times.append(seconds(selector.set_params(n_jobs=n_jobs).fit, X, y > 0, repeats=2))
+            times.append(best_time(selector.set_params(n_jobs=n_jobs).fit, X, y > 0, repeats=2))
             paths.append(selector.path_)
         same = "yes" if paths[0].equals(paths[1]) else "NO"
         yield [name, *(f"{time:.2f}" for time in times), f"{times[0] / times[1]:.2f}×", same]
 
 
 def first_call() -> Rows:
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "NUMBA_CACHE_DIR": cache, "OMP_NUM_THREADS": "1"}
-        for name in ("new install", "later process"):
-            output = subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment)
-            yield [name, *(f"{float(time):.2f}" for time in output.split())]
+    for name, output in zip(["new install", "later"], cold_and_warm(FIRST_CALL), strict=True):
+        yield [name, *(f"{float(time):.2f}" for time in output.split())]
 
 
 def main() -> None:
     args = start(__doc__)
     small, big = ((100, 30), (2000, 200)) if args.quick else ((1000, 100), (20_000, 1000))
-    table(
+    print_table(
         "From {:,} curves of {:,} points to ten times as many".format(*small),
         ["call", "ms", "10× the curves", "10× the points"],
         growth(*small),
     )
-    table(
+    print_table(
         "Two picks from {:,} curves of {:,} points".format(*big),
         ["call", "s", "peak GB beyond the input"],
         large(*big),
     )
-    table(
+    print_table(
         "Two jobs, every pair of points",
         ["model", "one job, s", "two jobs, s", "speed-up", "same result"],
         two_jobs(args.quick),
     )
-    table("First call", ["process", "import, s", "fit and score, s"], first_call())
+    print_table("First call", ["process", "import, s", "fit and score, s"], first_call())
 
 
 if __name__ == "__main__":

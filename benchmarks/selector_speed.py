@@ -20,7 +20,8 @@ from sklearn.svm import SVC
 
 from functional_select import BlindingSelector, MatchingError
 
-from .selector_common import load, seconds, start, table
+from .common import best_time, print_table, timed
+from .selector_common import load, start
 
 Rows = Iterator[list[Any]]
 
@@ -50,11 +51,11 @@ def affine(folder: Path, quick: bool) -> Rows:
     for name, objective, curves, target in cases:
         selector = BlindingSelector(objective, n_features_to_select=2, exhaustive_size=2)
         n_pairs = math.comb(curves.shape[1], 2)
-        ours = seconds(selector.fit, curves, target, repeats=2 if quick else 5) / n_pairs
+        ours = best_time(selector.fit, curves, target, repeats=2 if quick else 5) / n_pairs
         model = selector.objective_.estimator_
         call = model.decision_function if objective == "matching" else selector.objective_.output
         pairs = np.random.default_rng(0).integers(curves.shape[1], size=(50 if quick else 500, 2))
-        loop = seconds(neighbour_loop, curves, call(curves), pairs, repeats=3) / len(pairs)
+        loop = best_time(neighbour_loop, curves, call(curves), pairs, repeats=3) / len(pairs)
         times = [f"{1e6 * loop:,.0f}", f"{1e6 * ours:.1f}", f"{loop / ours:.0f}×"]
         yield [name, objective, len(curves), f"{n_pairs:,}", *times]
 
@@ -87,7 +88,7 @@ def general(folder: Path, quick: bool) -> Rows:
         selector = BlindingSelector(
             MatchingError(metered), n_features_to_select=2, exhaustive_size=2
         )
-        total = seconds(selector.fit, X)
+        total = timed(selector.fit, X)[1]
         share = metered.n_curves / (len(X) * math.comb(X.shape[1] + 1, 2))
         yield [
             name,
@@ -108,19 +109,21 @@ def sequential(folder: Path, quick: bool) -> Rows:
         if name == "tecator":
             objective, model = "scalar_regression", LinearRegression()
         selector = BlindingSelector(objective, grid=grid, n_features_to_select=size)
-        ours = seconds(selector.fit, X, y, repeats=3)
-        peer = seconds(SequentialFeatureSelector(clone(model), n_features_to_select=size).fit, X, y)
+        ours = best_time(selector.fit, X, y, repeats=3)
+        peer = best_time(
+            SequentialFeatureSelector(clone(model), n_features_to_select=size).fit, X, y, repeats=1
+        )
         yield [name, size, f"{peer:.2f}", f"{ours:.3f}", f"{peer / ours:.0f}×"]
 
 
 def main() -> None:
     args = start(__doc__)
-    table(
+    print_table(
         "Every pair of points under an affine model: µs a pair, our whole fit included",
         ["curves", "objective", "n", "pairs", "`NearestNeighbors` loop", "ours", "speed-up"],
         affine(args.data, args.quick),
     )
-    table(
+    print_table(
         "Every pair of phoneme's points, calling the model on blinded curves",
         [
             "model",
@@ -132,7 +135,7 @@ def main() -> None:
         ],
         general(args.data, args.quick),
     )
-    table(
+    print_table(
         "Against `SequentialFeatureSelector` (linear model, 5 folds)",
         ["curves", "size", "sequential, s", "ours, s", "speed-up"],
         sequential(args.data, args.quick),
