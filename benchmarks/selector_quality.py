@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from skfda import FDataGrid
 from skfda.preprocessing.dim_reduction import variable_selection as fda
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LinearRegression
@@ -87,8 +88,8 @@ def held_out(folder: Path, name: str, n_splits: int) -> dict[str, dict[str, list
             sequential = SequentialFeatureSelector(model, n_features_to_select=SIZE, cv=3)
             picks["sequential"] = sequential.fit(X[train], y[train]).get_support()
             for selector, columns in picks.items():
-                model.fit(X[train][:, columns], y[train])
-                scores[kind][selector].append(model.score(X[test][:, columns], y[test]))
+                refitted = clone(model).fit(X[train][:, columns], y[train])
+                scores[kind][selector].append(refitted.score(X[test][:, columns], y[test]))
     return scores
 
 
