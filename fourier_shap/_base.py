@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -22,12 +23,10 @@ class ModelWrapper(TransformerMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # The usual clone would discard the model's fit.
-        params = self.get_params(deep=False)
-        model = params.pop("estimator")
-        params = {name: clone(value, safe=False) for name, value in params.items()}
-        twin = type(self)(model if is_fitted(model) else clone(model), **params)  # type: ignore[call-arg]
-        if hasattr(self, "_sklearn_output_config"):
-            twin.set_output(transform=self._sklearn_output_config.get("transform"))
+        bare = copy.copy(self)
+        bare.estimator = None
+        twin: Self = BaseEstimator.__sklearn_clone__(bare)
+        twin.estimator = self.estimator if is_fitted(self.estimator) else clone(self.estimator)
         return twin
 
     def set_params(self, **params: Any) -> Self:

@@ -18,6 +18,10 @@ from ._schema import Schema
 LINEAR, EXACT, STEP = 0, 1, 2
 # How a value relates to the background, from best to worst.
 ON_LEVEL, BETWEEN_LEVELS, UNFAMILIAR = 0, 1, 2
+# The outer knots of a linear axis lie a whole range beyond the background. Values within this
+# share of that range still count as familiar.
+_NEAR = 0.25
+_BLOCK = 256
 
 
 class Places(NamedTuple):
@@ -99,7 +103,7 @@ def locate(
 ) -> Places:
     """Place ``(n_rows, n_players)`` positions on axes that are laid out as in ``Axes``."""
     shape = positions.shape[::-1]
-    places = Places(np.empty(shape, np.uint16), np.zeros(shape), np.empty(shape, np.uint8))
+    places = Places(np.empty(shape, np.uint16), np.empty(shape), np.empty(shape, np.uint8))
     _locate(positions, kinds, starts, knots, mass, *places)
     return places
 
@@ -115,35 +119,40 @@ def _locate(
     fraction: np.ndarray,
     status: np.ndarray,
 ) -> None:
-    one = np.uint64(1)
-    for player in range(len(kinds)):
-        first, kind = starts[player], kinds[player]
-        n = starts[player + 1] - first - 2
-        axis = knots[first : first + n]
-        for row in range(len(positions)):
-            x = positions[row, player]
-            at, state = n + 1, ON_LEVEL
-            if x != x:
-                at = n
-            elif n > 0:
-                low, size = np.uint64(0), np.uint64(n)
-                while size > one:  # a search without branches, which would be mispredicted
-                    half = size >> one
-                    low += half * np.uint64(axis[low + half] <= x)
-                    size -= half
-                inside = x >= axis[0] and x < axis[n - 1]
-                if kind == LINEAR:
-                    at = np.int64(low)
-                    if not inside:
-                        state = ON_LEVEL if x == axis[at] else UNFAMILIAR
-                    elif x != axis[at] or mass[first + at] == 0:
-                        fraction[player, row] = (x - axis[at]) / (axis[at + 1] - axis[at])
-                        state = BETWEEN_LEVELS
-                elif inside if kind == STEP else x == axis[low]:
-                    at = np.int64(low)
-            if state == ON_LEVEL and mass[first + at] == 0:
-                state = UNFAMILIAR
-            level[player, row], status[player, row] = at, state
+    values, lows = np.empty(_BLOCK), np.empty(_BLOCK, np.uint64)
+    for start in range(0, len(positions), _BLOCK):
+        count = min(_BLOCK, len(positions) - start)
+        for player in range(len(kinds)):
+            first, kind = starts[player], kinds[player]
+            n = starts[player + 1] - first - 2
+            for i in range(count):
+                values[i], lows[i] = positions[start + i, player], first
+            size = n
+            while size > 1:  # binary searches in step, with no branch to mispredict
+                half = np.uint64(size // 2)
+                for i in range(count):
+                    lows[i] += half * np.uint64(knots[lows[i] + half] <= values[i])
+                size -= size // 2
+            for i in range(count):
+                x, low = values[i], np.int64(lows[i])
+                at, share, state = first + n + 1, 0.0, ON_LEVEL
+                inside = n > 0 and x >= knots[first] and x < knots[first + n - 1]
+                if x != x:
+                    at = first + n
+                elif kind == LINEAR and inside:
+                    at, share = low, (x - knots[low]) / (knots[low + 1] - knots[low])
+                    beyond = 1 - share if low == first else share * (low == first + n - 2)
+                    if beyond > 0 or share > 0:
+                        state = UNFAMILIAR if beyond > _NEAR else BETWEEN_LEVELS
+                elif kind == LINEAR and n > 0:
+                    at, state = low, ON_LEVEL if x == knots[low] else UNFAMILIAR
+                elif inside if kind == STEP else x == knots[low]:
+                    at = low
+                if state == ON_LEVEL and (mass[at] == 0 or at > first + n):
+                    state = UNFAMILIAR
+                row = start + i
+                level[player, row], fraction[player, row] = at - first, share
+                status[player, row] = state
 
 
 @kernel()

@@ -66,7 +66,11 @@ def calibrate(
     def surprise(squares: np.ndarray) -> np.ndarray:
         size = squares.mean(axis=(2, 3), keepdims=True)
         typical = mean(squares.mean(axis=1))
-        return _ratio(typical, typical.mean(), 0) * _ratio(mean(size**2).mean(), typical.mean(), 0)
+        # Rare events that these rows did not meet may yet come to any player that the model uses.
+        used = typical > 0
+        used[walker.control.basis.player] = True
+        shares = 0.8 * _ratio(typical, typical.mean(), 0) + 0.2 * _ratio(used, used.mean(), 0)
+        return shares * _ratio(mean(size**2).mean(), typical.mean(), 0)
 
     return Calibration(
         mean_square=max(float(mean_square), 0.0),

@@ -15,6 +15,9 @@ from ._tables import LARGEST_EXACT
 
 KINDS = ("numbers", "times", "labels")
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_PLAIN = (float, int, np.floating, np.int64, np.int32, np.bool_)
+# Stands for infinity, which some models accept, and leaves room for arithmetic.
+HUGE = 1e150
 
 
 def kind_of(values: Any) -> str:
@@ -38,7 +41,7 @@ def _holds_numbers(values: Any) -> bool:
 def encode_column(values: Any, kind: str, name: str) -> np.ndarray:
     """Turn a column into codes, as the ``kind`` of column that it was in ``fit``."""
     if kind == "labels":
-        levels, distinct = factorize(values, name)
+        levels, distinct = _factorize(values, name)
         return np.array([*map(_hash_label, distinct), np.nan])[levels]
     if kind == "numbers" and isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values
@@ -60,12 +63,23 @@ def encode_column(values: Any, kind: str, name: str) -> np.ndarray:
     )
 
 
-def factorize(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
+def encode_plain_row(cells: list[Any], kinds: list[str]) -> list[float] | None:
+    """Encode a row of ordinary numbers and strings quickly; give None for any other."""
+    codes = []
+    for cell, kind in zip(cells, kinds, strict=True):
+        if kind == "labels" and type(cell) is str:
+            codes.append(_hash_label(cell))
+        elif isinstance(cell, _PLAIN) and (kind == "numbers" or cell != cell):
+            codes.append(float(cell))
+        else:
+            return None
+    return codes
+
+
+def _factorize(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     """Number a column's distinct values; missing is -1."""
     if isinstance(values, pd.Categorical) and len(values.categories) <= max(len(values), 64):
         return values.codes, values.categories.tolist()
-    if len(values) == 1 and isinstance(values[0], str):  # a tenth of the cost, for serving
-        return np.zeros(1, np.intp), [values[0]]
     try:
         levels, distinct = pd.factorize(values)
     except TypeError as error:

@@ -179,12 +179,12 @@ class Corrector:
         most = np.where(done > ring, 4 * (done - ring) + ring, 4 * done)
         goal = np.minimum(needed, np.where(done > 0, most, 8 * _MIN_WALKS))
         # The first second visits often show that a sweep has removed most of the variance.
-        goal[(goal > ring) & (done <= ring)] = max(ring + _MIN_REPEATS, _MIN_WALKS)
+        goal[(goal > ring) & (done <= ring)] = max(ring + max(_MIN_REPEATS, ring // 8), _MIN_WALKS)
         affordable = done + (self.max_evals - spent) // self._walk_cost
         goal = np.minimum(goal, np.minimum(affordable, self._max_walks))
         goal[(goal == ring + 1) & (ring > 1)] = ring  # one second visit gives no variance
-        more = np.where(needed > done, goal - done, 0)
-        return np.where(20 * more < done, 0, more)  # a last sliver is not worth a model call
+        # A last sliver of the budget is not worth a model call.
+        return np.where((needed > done) & (20 * (affordable - done) >= done), goal - done, 0)
 
     @cached_property
     def _rounding(self) -> float:

@@ -24,7 +24,7 @@ def enumeration_cost(walker: Walker, subjects: Subjects) -> np.ndarray:
 def enumerate_rows(walker: Walker, subjects: Subjects, rows: np.ndarray) -> np.ndarray:
     """Give the SHAP values ``(len(rows), n_players, n_outputs)`` of some of the subjects."""
     game, background = walker.game, walker.game.background
-    pool = background.table.stack(subjects.table)
+    pool, outputs = walker.pool(np.arange(len(background)), subjects)
     keys = game.schema.keys(background.codes)
     differ = np.array([_differ(keys, row) for row in game.schema.keys(subjects.codes[rows])])
     values = np.zeros((len(rows), game.n_players, game.n_outputs))
@@ -44,9 +44,9 @@ def enumerate_rows(walker: Walker, subjects: Subjects, rows: np.ndarray) -> np.n
             inner = game.evaluate(pool, index.reshape(-1, game.n_players).astype(np.int32, "C"))
             worth = np.concatenate(
                 [
-                    walker.background_outputs[source, None],
+                    outputs[source, None],
                     inner.reshape(len(row), -1, game.n_outputs),
-                    subjects.outputs[rows[row], None],
+                    outputs[goal, None],
                 ],
                 axis=1,
             )

@@ -213,8 +213,8 @@ class FourierShapExplainer(ModelWrapper):
                 f"The interactions of {len(table):,} rows of {d:,} features are past the limit of "
                 f"{MAX_INTERACTIONS:,} values. Pass fewer rows."
             )
-        values = self._explain(table, False)[0]
         pairs = read_rows(self._reader, table, self.tol, True, self.n_jobs, self.verbose)
+        values = self._explain(table, False)[0]
         if self.tol is not None and not pairs.exact.all():
             error = self.interaction_error(X)
             if error > self.tol:
@@ -237,7 +237,10 @@ class FourierShapExplainer(ModelWrapper):
         return measure_error(self._reader, game, table, self.tol)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted tables to one file, with no pickle, model or background rows."""
+        """Write the fitted tables to one file, with no pickle, model or background rows.
+
+        The file still shows each column's values and frequencies, though not how they pair up.
+        """
         self._check_fitted()
         surrogate = self.surrogate_
         settings = {

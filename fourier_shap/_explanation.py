@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ._base import drop_single_output
+from ._codes import HUGE
 from ._schema import Schema
 from ._tables import Table
 
@@ -37,6 +38,7 @@ def build_explanation(
 def _shown_values(schema: Schema, table: Table) -> tuple[np.ndarray, np.ndarray | None]:
     """Give numbers for colours and axes, and labels where some players are not numbers."""
     codes = schema.encode(table)
+    codes = np.where(np.abs(codes) == HUGE, np.nan, codes)  # shap cannot draw infinity
     data = np.empty((len(table), len(schema.players)))
     texts = {}
     for player, columns in enumerate(schema.members):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from ._schema import Schema
 from ._tables import ArrayTable, Table, as_table
 
 MAX_VALUES = 2**15  # players times outputs
+MAX_BACKGROUND_OUTPUTS = 2**25  # rows times outputs
 _N_PROBES = 48
 _N_PRODUCT_ROWS = 2**16
 # Repeated calls may differ by this share of the output's size before the model counts as random.
@@ -68,7 +71,6 @@ class Game:
     ) -> None:
         self.schema, self.data, self.measure, self.seed = schema, data, measure, seed
         self.n_players = len(schema.players)
-        self.batch_size = int(np.clip(2**21 // len(schema.columns), 1024, 2**15))
         rng = np.random.default_rng(seed)
         self.background = data if measure == "joint" else _independent_columns(data, schema, rng)
         self.probe_index = mixtures(data, _N_PROBES, self.n_players, rng)
@@ -81,7 +83,15 @@ class Game:
                 f"{self.n_players:,} features times {self.n_outputs:,} outputs is past the limit "
                 f"of {MAX_VALUES:,}. Wrap the model in a function that returns those you need."
             )
+        if self.n_outputs * max(len(data), len(self.background)) > MAX_BACKGROUND_OUTPUTS:
+            raise ValueError(
+                f"{len(self.background):,} background rows times {self.n_outputs:,} outputs is "
+                f"past the limit of {MAX_BACKGROUND_OUTPUTS:,}. Use fewer of either."
+            )
+        width = max(len(schema.columns), self.n_outputs)
+        self.batch_size = int(np.clip(2**21 // width, 256, 2**15))
         self.noise = self._rounding_noise()
+        self._data_outputs: np.ndarray | None = None
         self._parts: list[tuple[Any, str, Any]] | None = _fitted_parts(estimator)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -127,26 +137,34 @@ class Game:
             outputs[batch] = self.model(pool.take(slice(1, None)).copy())
         return outputs
 
-    def watch(self, rows: np.ndarray) -> None:
-        """Add rows of the data to those on which the model is checked."""
+    def all_outputs(self, n_jobs: int | None, verbose: Verbose) -> tuple[np.ndarray, np.ndarray]:
+        """Give the outputs on the background and on the data, whose extremes join the probes."""
+        self._data_outputs = outputs = self.outputs_of(self.data, n_jobs, verbose)
+        rows = np.union1d(outputs[:, :8].argmin(axis=0), outputs[:, :8].argmax(axis=0))
         index = np.repeat(rows[:, None].astype(np.int32), self.n_players, axis=1)
         self.probe_index = np.concatenate([self.probe_index, index])
         self._probes = as_table(self.data.table.mix(self.probe_index, self.schema.owner))
-        self.probe_outputs = np.concatenate(
-            [self.probe_outputs, self.evaluate(self.data.table, index)]
-        )
+        self.probe_outputs = np.concatenate([self.probe_outputs, outputs[rows]])
+        if self.background is self.data:
+            return outputs, outputs
+        return self.outputs_of(self.background, n_jobs, verbose), outputs
 
     def check_unchanged(self, *, call: bool) -> None:
         """Raise if the model has changed. Without ``call``, it is called only on suspicion."""
         parts = self._parts
-        if not call and parts is not None and all(vars(o).get(k) is v for o, k, v in parts):
+        refitted = parts is not None and any(vars(o).get(k) is not v for o, k, v in parts)
+        if not (call or refitted or parts is None):
             return
-        if not self.agrees(self.model(self._probes.copy()), self.probe_outputs):
+        same = self.agrees(self.model(self._probes.copy()), self.probe_outputs)
+        if same and refitted and self._data_outputs is not None:
+            same = self.agrees(self.outputs_of(self.data, None, False), self._data_outputs)
+        if not same:
             raise ValueError(
                 "The model's outputs have changed since the explainer was fitted: it was refitted "
                 "or altered. Call fit again."
             )
-        self._parts = _fitted_parts(self.model.estimator)
+        if refitted or parts is None:
+            self._parts = _fitted_parts(self.model.estimator)
 
     def agrees(self, first: np.ndarray, second: np.ndarray) -> bool:
         """Tell whether two sets of outputs differ by no more than rounding."""
@@ -159,7 +177,8 @@ class Game:
 
     def warn_if_clipped(self, outputs: np.ndarray) -> None:
         """Warn where logits are those of the clip, and not of the model."""
-        share = (np.abs(outputs) == self.model.clip).any(axis=1).mean()
+        clip = self.model.clip
+        share = ((outputs == clip) | (outputs == -clip)).any(axis=1).mean()
         if share:
             warnings.warn(
                 f"The model gives a probability of 0 or 1 for {share:.1%} of the rows. Their logit "
@@ -175,7 +194,11 @@ class Game:
         again = np.concatenate([self.model(part.copy()) for part in parts])
         moved = np.abs(again - self.probe_outputs).max(axis=0)
         size = np.abs(self.probe_outputs).max(axis=0)
-        if (moved > _ROUNDING * size.max()).any():
+        single = (again == again.clip(-1e38, 1e38).astype(np.float32)).all()
+        digits = 64 * np.finfo(np.float32 if single else float).eps * size.max()
+        # A large offset must not pass noise off as rounding.
+        limit = min(_ROUNDING * size.max(), max(np.ptp(again, axis=0).max() / 100, digits))
+        if moved.max() > limit:
             raise ValueError(
                 f"The model is random, or depends on the other rows of a batch: the same row gave "
                 f"outputs {moved.max():.3g} apart. Fix its seed, or put it in evaluation mode."
@@ -204,9 +227,21 @@ def _independent_columns(data: Rows, schema: Schema, rng: np.random.Generator) -
     return Rows(table, schema.encode(table), np.full(n, 1 / n))
 
 
+def _models_behind(function: Any) -> list[Any]:
+    """Find the models that a method, partial or plain function refers to."""
+    if isinstance(function, partial):
+        held = [*_models_behind(function.func), *function.args, *function.keywords.values()]
+    elif inspect.isfunction(function):
+        names = inspect.getclosurevars(function)
+        held = [*names.nonlocals.values(), *names.globals.values(), *(function.__defaults__ or ())]
+    else:
+        return [getattr(function, "__self__", function)]
+    return [value for value in held if hasattr(value, "get_params") and not inspect.isclass(value)]
+
+
 def _fitted_parts(estimator: Any) -> list[tuple[Any, str, Any]]:
     """List the fitted attributes, which a refit replaces."""
-    layers = [layer for layer, _ in unwrap(getattr(estimator, "__self__", estimator))]
+    layers = [layer for model in _models_behind(estimator) for layer, _ in unwrap(model)]
     return [
         (layer, name, value)
         for layer in layers

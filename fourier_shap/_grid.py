@@ -23,11 +23,13 @@ _TINY = 2**14  # a grid that costs less than a sparse fit
 def fits_on_grid(axes: list[Axis], n_outputs: int) -> bool:
     """Tell whether the grid is small enough to evaluate, and likely to hold new rows."""
     cells = prod(len(axis.used) for axis in axes)
-    table = max(prod(len(axis.used) + 1 for axis in axes), cells * len(axes)) * n_outputs
+    coalition_cells = prod(len(axis.used) + 1 for axis in axes)
+    table = max(coalition_cells, cells * len(axes)) * n_outputs
     if not all(axis.discrete for axis in axes) or cells > MAX_CELLS or table > MAX_TABLE:
         return False
+    tiny = cells <= _TINY and coalition_cells <= 16 * _TINY
     # A small background gives even a continuous column few values, and no new row has them.
-    return cells <= _TINY or prod(1 - axis.novelty for axis in axes) > 0.25
+    return tiny or prod(1 - axis.novelty for axis in axes) > 0.25
 
 
 class Cells:

@@ -38,7 +38,7 @@ def measure_error(reader: Reader, game: Game, table: Table, tol: float | None) -
     first, second = np.triu_indices(d, 1)
     fitted = reader.surrogate_pairs(places)[:, first, second]
     error, size = 0.0, 0.0
-    for row in np.resize(inexact, _N_ROWS):
+    for row in np.resize(inexact, _N_ROWS).tolist():
         # Strong pairs hold most of the error, so they are drawn more often.
         strength = np.abs(fitted[row]).sum(axis=1)
         chance = 1 / (2 * len(first)) + (strength / (2 * strength.sum()) if strength.any() else 0)

@@ -64,9 +64,10 @@ class Axis:
         """Orthonormalise response curves ``(n_used, n_curves)``; give modes and their strengths."""
         n, root = len(self.used), self._root
         centred = curves - self.mass[self.used] @ curves
-        vectors, strength, _ = linalg.svd(
-            root @ centred, full_matrices=False, lapack_driver="gesvd"
-        )
+        weighted = root @ centred
+        if weighted.shape[1] > n:  # many outputs: a square factor has the same left vectors
+            weighted = linalg.qr(weighted.T, mode="r", check_finite=False)[0][:n].T
+        vectors, strength, _ = linalg.svd(weighted, full_matrices=False, lapack_driver="gesvd")
         strength = strength[: n - 1]
         if not complete:
             strength = strength[strength > 1e-6 * strength[:1].sum()][: 2 * N_CURVES]
@@ -108,14 +109,15 @@ def learn_basis(
     """Give the basis, the strength of each mode, and the axes with wide groups put on lines."""
     schema, axes = game.schema, list(axes)
     direction, centre = np.zeros((2, len(schema.columns)))
-    anchors = mixtures(game.data, N_CURVES, game.n_players, rng)
+    n_curves = int(np.clip(2**17 // (game.n_players * game.n_outputs), 4, N_CURVES))
+    anchors = mixtures(game.data, n_curves, game.n_players, rng)
     sweeps = _Sweeps(anchors, [axis.examples for axis in axes])
     responses = np.split(evaluate(sweeps), sweeps.starts[1:-1])  # type: ignore[arg-type]
     blocks, strengths = [], []
     for player, (columns, response) in enumerate(zip(schema.members, responses, strict=True)):
         axis = axes[player]
         curves = response.reshape(len(axis.used), -1)
-        moves = np.ptp(curves, axis=0) > np.tile(game.noise, N_CURVES)
+        moves = np.ptp(curves, axis=0) > np.tile(game.noise, n_curves)
         curves = (curves - curves[0]) * moves
         numeric = columns[[schema.kinds[column] != "labels" for column in columns]]
         if len(columns) > 1 and len(numeric) and not complete and axis.novelty > 0.25:
@@ -191,7 +193,7 @@ def _numeric_axis(positions: np.ndarray, weights: np.ndarray) -> Axis:
         by_mass = np.searchsorted(np.cumsum(mass)[:-1], (steps[:-1] + steps[1] / 2) * mass.sum())
         by_rank = np.round(steps * (len(values) - 1)).astype(int)
         values = values[np.union1d(by_mass, by_rank)]
-    if len(values) > 1:  # outer knots mark how far from the background a value is still familiar
+    if len(values) > 1:  # outer knots let the modes go on beyond the background
         width = values[-1] - values[0]
         values = np.concatenate([[values[0] - width], values, [values[-1] + width]])
     return Axis(LINEAR, values, positions, weights, discrete)

@@ -69,7 +69,7 @@ class Model:
         """Decide how to call a model. ``rows()`` gives a new copy of a few rows."""
         if output == "auto":
             output = _default_output(estimator)
-        if not hasattr(estimator, _METHODS[output]) and not _is_function(estimator):
+        if _method(estimator, output) is None:
             raise TypeError(
                 f"output={output!r} needs a model with {_METHODS[output]}, or a function; got "
                 f"{type(estimator).__name__}."
@@ -81,9 +81,11 @@ class Model:
         if p.min() < -1e-6 or p.max() > 1 + 1e-6:
             raise ValueError(
                 f"output={output!r} needs probabilities, but the model returned values from "
-                f"{p.min():.3g} to {p.max():.3g}. Use output='prediction'."
+                f"{p.min():.3g} to {p.max():.3g}. Pass a function that returns the scores "
+                "to explain, and leave output='auto'."
             )
-        model = replace(model, binary=p.shape[1] == 2 and np.allclose(p.sum(1), 1, atol=1e-5))
+        one_target = p.shape[1] == 2 and not isinstance(getattr(estimator, "classes_", 0), list)
+        model = replace(model, binary=one_target and np.allclose(p.sum(1), 1, atol=1e-5))
         if output == "probability":
             return model
         precision = np.finfo(p.dtype if p.dtype.kind == "f" else float).eps
@@ -136,12 +138,14 @@ class Model:
             if self.scores is not None:
                 result = _raw_scores(self.estimator, self.scores, X)
             else:
-                result = getattr(self.estimator, _METHODS[self.output], self.estimator)(X)
+                result = _method(self.estimator, self.output)(X)
         except Exception as error:
             raise ValueError(
                 f"The model raised {type(error).__name__} when called on {n_rows} rows: {error}"
             ) from error
         try:
+            if isinstance(result, list) and all(np.shape(part) == (n_rows, 2) for part in result):
+                result = np.column_stack([part[:, 1] for part in result])  # one for each label
             values = np.asarray(result)
             if values.dtype.kind not in "biufO":
                 raise TypeError(f"their dtype is {values.dtype}")
@@ -179,8 +183,16 @@ def _lineage(model: Any) -> set[str]:
     return {kind.__name__ for kind in type(model).__mro__}
 
 
-def _is_function(model: Any) -> bool:
-    return callable(model) and not any(hasattr(model, method) for method in _METHODS.values())
+def _method(model: Any, output: str) -> Any:
+    """Find what to call for an output, or None."""
+    if hasattr(model, "inplace_predict"):  # XGBoost's Booster, whose predict takes no table
+        return model.inplace_predict if output != "decision" else None
+    if hasattr(model, _METHODS[output]):
+        return getattr(model, _METHODS[output])
+    if hasattr(model, "get_params") or output == "decision":
+        return model if callable(model) else None
+    # Outside scikit-learn's conventions, predict may well give probabilities.
+    return getattr(model, "predict", model if callable(model) else None)
 
 
 def _default_output(model: Any) -> str:

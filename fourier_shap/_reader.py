@@ -13,6 +13,8 @@ from ._expansion import Readout
 from ._grid import ExactTable, grid_levels
 from ._schema import Schema
 
+MANY_LEVELS = 64  # a column with more may be an identifier
+
 
 @dataclass(frozen=True)
 class Reader:
@@ -69,7 +71,7 @@ class Reader:
         """The status from which each player makes a row unlike the background."""
         worst = np.full(len(self.axes.kinds), UNFAMILIAR if self.table is None else ON_LEVEL + 1)
         # An identifier is new in every row, and harmless if the model was seen to ignore it.
-        many = (self.axes.kinds == EXACT) & (np.diff(self.axes.starts) > 64)
+        many = (self.axes.kinds == EXACT) & (np.diff(self.axes.starts) > MANY_LEVELS)
         many[self.closed_form.expansion.basis.player] = False
         return np.where(many & (self.table is None), UNFAMILIAR + 1, worst)[:, None]
 

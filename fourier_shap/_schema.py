@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ._codes import encode_column, hash_rows, kind_of
-from ._tables import ArrayTable, Table
+from ._codes import HUGE, encode_column, encode_plain_row, hash_rows, kind_of
+from ._tables import ArrayTable, PandasRow, Table
 
 MAX_PLAYERS = 2000
 
@@ -66,7 +66,7 @@ class Schema:
         return set(self.kinds) == {"numbers"}
 
     def check(self, table: Table, who: str, *, positional: bool) -> None:
-        """Refuse columns that are not ours. With ``positional``, an array only draws a warning."""
+        """Refuse columns that are not ours. With ``positional``, a lack of names only warns."""
         if self.named and table.labels is not None:
             given = table.names()
             if given != self.columns:
@@ -76,29 +76,26 @@ class Schema:
                 f"X has {table.shape[1]} features, but {who} is expecting {len(self.columns)} "
                 "features as input."
             )
-        elif self.named and self.columns != list(map(str, range(len(self.columns)))):
-            message = (
+        elif self.named and self.columns != _numbered(len(self.columns)):
+            problem = (
                 f"X does not have valid feature names, but {who} was fitted with feature names"
             )
-            if not positional:
-                raise ValueError(f"{message}. Pass a frame with the columns {self.columns[:10]}.")
-            warnings.warn(message, UserWarning, stacklevel=2)
-        elif not self.named and table.labels is not None:
-            message = f"X has feature names, but {who} was fitted without feature names"
-            warnings.warn(message, UserWarning, stacklevel=2)
+            _refuse_or_warn(problem, f"a frame with the columns {self.columns[:10]}", positional)
+        elif table.labels is not None and table.names() != _numbered(len(self.columns)):
+            problem = f"X has feature names, but {who} was fitted without feature names"
+            _refuse_or_warn(problem, "an array here, or a frame to fit", positional)
 
     def encode(self, table: Table) -> np.ndarray:
         """Turn a table into codes of shape ``(n_rows, n_columns)``."""
         if self._all_numbers and isinstance(table, ArrayTable) and table.dtype.kind in "biuf":
             codes = np.require(table.values, float, ["C", "W"])
+        elif isinstance(table, PandasRow) and (row := encode_plain_row(table.cells(), self.kinds)):
+            codes = np.array([row])
         else:
             codes = np.empty(table.shape)
             for c, (name, kind) in enumerate(zip(self.columns, self.kinds, strict=True)):
                 codes[:, c] = encode_column(table.column(c), kind, name)
-        if np.isinf(codes).any():
-            name = self.columns[np.isinf(codes).any(axis=0).argmax()]
-            raise ValueError(f"Column {name!r} contains infinity. Use NaN or a finite number.")
-        return codes
+        return codes.clip(-HUGE, HUGE) if np.isinf(codes).any() else codes
 
     def keys(self, codes: np.ndarray) -> np.ndarray:
         """One code for each player: its column's, or a hash of its columns'."""
@@ -141,6 +138,16 @@ def _read_groups(groups: Mapping[Any, Any] | None, table: Table) -> dict[int, st
                     "feature_groups; a column can be in one group only."
                 )
     return group_of
+
+
+def _numbered(width: int) -> list[str]:
+    return list(map(str, range(width)))
+
+
+def _refuse_or_warn(problem: str, remedy: str, positional: bool) -> None:
+    if not positional:
+        raise ValueError(f"{problem}, so its columns cannot be matched. Pass {remedy}.")
+    warnings.warn(problem, UserWarning, stacklevel=2)  # as scikit-learn's transformers do
 
 
 def _refuse_repeats(names: list[str], problem: str) -> None:

@@ -37,16 +37,14 @@ def prepare(
     expansion, schema, data = fit.expansion, game.schema, game.data
     if fit.on_grid and not fit.truncated:
         expansion = expansion.subset(expansion.strongest(_CONTROL_ATOMS, _CONTROL_ORDER))
-    outputs = own = game.outputs_of(game.background, n_jobs, verbose)
+    outputs, own = game.all_outputs(n_jobs, verbose)
     expected = game.background.weights @ outputs
     if game.measure == "product":  # the background is only a sample, but the intercept is exact
-        own = game.outputs_of(data, n_jobs, verbose)
         fitted = expansion.predict(schema, game.background.codes).mean(axis=0)
         expected = expected + expansion.intercept - fitted
     if fit.table is not None:
         expected = fit.table.expected_value
-    game.warn_if_clipped(np.concatenate([own, game.probe_outputs]))
-    game.watch(np.union1d(own[:, :8].argmin(axis=0), own[:, :8].argmax(axis=0)))
+    game.warn_if_clipped(own if len(own) > 1000 else np.concatenate([own, game.probe_outputs]))
     reader = Reader(
         schema, ClosedForm.from_game(expansion, game), fit.table, fit.truncated, expected
     )

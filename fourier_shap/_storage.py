@@ -21,12 +21,14 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
+from ._basis import EXACT, LINEAR
 from ._calibration import Calibration
 from ._codes import hash_rows
 from ._consistency import check_tables
 from ._fit import Fit
 from ._game import Game, Rows
-from ._reader import Reader
+from ._grid import MAX_CELLS
+from ._reader import MANY_LEVELS, Reader
 from ._runtime import is_fitted
 from ._tables import as_table, select_columns
 from ._walks import Walker
@@ -83,8 +85,7 @@ def reconnect(saved: Saved, estimator: Any, background: Any, sample_weight: Any)
     if not is_fitted(estimator):
         raise ValueError("estimator is not fitted. Pass the model that was explained.")
     game = Game(estimator, saved.output, params["measure"], schema, data, witness.seed)
-    game.watch(witness.probe_index.clip(0, len(data) - 1)[len(game.probe_index) :, 0])
-    outputs = game.outputs_of(game.background, params["n_jobs"], params["verbose"])
+    outputs, _ = game.all_outputs(params["n_jobs"], params["verbose"])
     probed = game.evaluate(data.table, witness.probe_index.clip(0, len(data) - 1))
     same = game.agrees(probed, witness.probe_outputs)
     # The product measure's background is drawn afresh, and NumPy may change how.
@@ -99,12 +100,14 @@ def write_file(path: str | os.PathLike[str], saved: Saved) -> None:
     """Write beside the target and then rename, so that a failure leaves the old file whole."""
     # The reader has the table, which need not be there twice.
     entries = dict(_flatten(replace(saved, fit=replace(saved.fit, table=None)), ""))
+    for name, value in _redacted(saved.fit).items():
+        entries.update({key: value for key in entries if key.endswith(f".axes.{name}")})
     arrays = {name: value for name, value in entries.items() if isinstance(value, np.ndarray)}
     _check_size(sum(array.nbytes + 128 for array in arrays.values()), "The explainer")
     plain = {name: value for name, value in entries.items() if name not in arrays}
     header = json.dumps({"format": FORMAT, "version": VERSION, "fields": _to_json(plain)})
     target = Path(path).resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.part")
+    partial = target.with_name(f"{target.name[:100]}.{uuid.uuid4().hex[:12]}.part")
     try:
         with partial.open("xb") as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -117,6 +120,21 @@ def write_file(path: str | os.PathLike[str], saved: Saved) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _redacted(fit: Fit) -> dict[str, np.ndarray]:
+    """Leave out what the axes show of the data and no result needs."""
+    axes = fit.basis.axes
+    knots, sizes = axes.knots.copy(), np.add.reduceat(axes.mass > 0, axes.starts[:-1], dtype=int)
+    if fit.discrete.all() and prod(sizes.tolist()) <= MAX_CELLS:
+        return {}  # a grid's tables and bounds need it all
+    for player in np.setdiff1d(np.flatnonzero(sizes > MANY_LEVELS), fit.basis.player):
+        inner = knots[axes.levels(player)][:-2]  # of an identifier that the model ignores
+        inner = inner[1:-1] if axes.kinds[player] == LINEAR else inner
+        low, high = (0, 1) if axes.kinds[player] == EXACT else (inner[0], inner[-1])
+        inner[:] = np.linspace(low, high, len(inner))
+    # Distinct sample weights would tell which knots of different columns share a row.
+    return {"knots": knots, "mass": (axes.mass > 0).astype(float)}
 
 
 class _Refused(ValueError):

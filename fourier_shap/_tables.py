@@ -7,6 +7,7 @@ for each column, so no dtype has to be decoded or rebuilt.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -32,6 +33,9 @@ class Table(ABC):
     def names(self) -> list[str]:
         """Give the labels of a frame as text."""
         return list(map(str, self.labels.tolist()))
+
+    def dtypes(self) -> list[Any]:
+        return [self.column(c).dtype for c in range(self.shape[1])]
 
     @abstractmethod
     def column(self, position: int) -> Any:
@@ -121,6 +125,20 @@ class PandasTable(Table):
         return frame
 
 
+class PandasRow(PandasTable):
+    """One row of a frame. Splitting it into columns would take longer than explaining it."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame, self.labels, self.shape = frame, frame.columns, frame.shape
+
+    @cached_property
+    def columns(self) -> list[Any]:  # type: ignore[override]
+        return [_values(column) for _, column in self.frame.items()]
+
+    def cells(self) -> list[Any]:
+        return self.frame.iloc[0].tolist()
+
+
 class NarwhalsTable(Table):
     """A polars frame, or any other that narwhals reads."""
 
@@ -129,6 +147,9 @@ class NarwhalsTable(Table):
 
     def names(self) -> list[str]:
         return list(self.labels)
+
+    def dtypes(self) -> list[Any]:
+        return list(self.frame.schema.dtypes())
 
     def column(self, position: int) -> np.ndarray:
         series = self.frame.get_column(self.labels[position])
@@ -139,7 +160,7 @@ class NarwhalsTable(Table):
         return values
 
     def take(self, rows: np.ndarray | slice) -> Table:
-        return NarwhalsTable(self.frame[rows])
+        return NarwhalsTable(self.frame[rows, :])
 
     def stack(self, other: Table) -> Table:
         ours, theirs = {}, {}
@@ -172,6 +193,8 @@ def as_table(X: Any) -> Table:
     """Wrap the user's rows, without copying them where possible."""
     if isinstance(X, pd.DataFrame):
         _check_shape(X.shape)
+        if len(X) == 1:
+            return PandasRow(X)
         dtype, *others = set(X.dtypes.to_numpy())
         if not others and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
             return ArrayTable(X.to_numpy(), X.columns)
@@ -182,7 +205,9 @@ def as_table(X: Any) -> Table:
                 "Sparse input is not supported. Pass X.toarray(), or explain the whole pipeline "
                 "on the columns from before it made them sparse."
             )
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame. Pass its rows, with X.collect() or X.compute().")
         if isinstance(frame, nw.DataFrame):
             _check_shape(frame.shape)
             return NarwhalsTable(frame)
@@ -240,7 +265,10 @@ def _join_arrays(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 def _join_pandas(ours: Any, theirs: Any) -> Any:
     if isinstance(ours, np.ndarray) and ours.dtype.kind in "biuf":
-        return _join_arrays(ours, np.asarray(theirs))
+        joined = _join_arrays(ours, np.asarray(theirs))
+        # Whole numbers with gaps stay whole if they came in a dtype that allows it.
+        if joined.dtype == ours.dtype or not pd.api.types.is_extension_array_dtype(theirs):
+            return joined
     old, new = _series(ours), _series(theirs)
     if isinstance(ours, pd.Categorical):
         # Some models read the codes, so known categories keep theirs.

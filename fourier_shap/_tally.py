@@ -52,19 +52,20 @@ class Tally:
         spread = _combine(*walks, exact_control, total, out)
         swept, repeats = n_slots / len(self.slot_weights), n - n_slots
         if repeats:
-            # A few second visits say little about each player. The first sweep lends its
-            # proportions, and the total is raised as Student's t would raise it.
+            # A few second visits say little about each player, and may all be quiet. The first
+            # sweep lends its proportions, and a floor.
             lent = prior.within_share * across
             if lent.any():
                 weight = min(_LENT_VISITS, n_slots - 1) / repeats
-                within = (within + lent * (weight * within.sum() / lent.sum())) / (1 + weight)
-            per_walk = within * ((1 + 4 / repeats) / repeats)
+                size = max(within.sum() / lent.sum(), repeats / 10)
+                within = (within + weight * size * lent) / (1 + weight)
+            per_walk = (within + prior.within_surprise) / repeats
             variance = spread * per_walk
         else:
             per_walk = across
             variance = (1 - swept + swept * prior.within_share) * across / n
-        unseen = (1 - swept) * prior.surprise + swept * prior.within_surprise
-        return Estimate(values, variance + unseen / n**2 + excess, per_walk)
+            variance += ((1 - swept) * prior.surprise + swept * prior.within_surprise) / n**2
+        return Estimate(values, variance + excess, per_walk)
 
 
 @kernel()

@@ -57,6 +57,25 @@ class Walker:
         """Seed rows by their content, so that their values do not depend on their batch."""
         return hash_rows(np.column_stack([codes, np.full(len(codes), self.game.seed)]))
 
+    def pool(self, used: np.ndarray, subjects: Subjects) -> tuple[Table, np.ndarray]:
+        """Join background rows and the subjects in one table; also give the model's outputs."""
+        own = self.game.background.table.take(used)
+        pool, outputs = own.stack(subjects.table), self.background_outputs[used]
+        changed = [
+            c for c, (a, b) in enumerate(zip(own.dtypes(), pool.dtypes(), strict=True)) if a != b
+        ]
+        if changed:  # a wider dtype changes the model's rounding, and may change more
+            before, outputs = outputs, self.game.model(pool.take(slice(len(used))).copy())
+            spread = np.ptp(self.game.probe_outputs, axis=0) + self.game.noise
+            if (np.abs(outputs - before).mean(axis=0) > spread / 1000).any():
+                c = changed[0]
+                raise ValueError(
+                    f"Column {self.game.schema.columns[c]!r} was {own.dtypes()[c]} in fit, and "
+                    f"these rows need {pool.dtypes()[c]}, which the model reads differently. Fit "
+                    "on a background in the dtypes of the rows to explain."
+                )
+        return pool, np.concatenate([outputs, subjects.outputs])
+
     def walk(
         self, subjects: Subjects, rows: np.ndarray, sources: np.ndarray, seeds: np.ndarray
     ) -> Iterator[Credits]:
@@ -74,9 +93,8 @@ class Walker:
         game, control = self.game, self.control
         d, schema = game.n_players, game.schema
         used, sources = np.unique(sources, return_inverse=True)
-        pool = game.background.table.take(used).stack(subjects.table)
+        pool, outputs = self.pool(used, subjects)
         codes = np.concatenate([game.background.codes[used], subjects.codes])
-        outputs = np.concatenate([self.background_outputs[used], subjects.outputs])
         ends = np.column_stack([sources, rows + len(used)]).astype(np.int32)
         places = control.basis.axes.locate(schema, codes)
         modes = control.basis.evaluate(places, np.float32).T.copy()

@@ -22,8 +22,16 @@ def is_fitted(model: Any) -> bool:
     try:
         check_is_fitted(model)
     except NotFittedError:
-        return False
+        return _fitted_without_saying(model)
     return True
+
+
+def _fitted_without_saying(model: Any) -> bool:
+    """Recognise a home-made estimator whose fitted attributes lack the trailing underscore."""
+    if hasattr(model, "__sklearn_is_fitted__"):
+        return False
+    fresh = vars(clone(model))
+    return any(value is not None and fresh.get(name) is None for name, value in vars(model).items())
 
 
 def fitted_model(model: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
@@ -31,7 +39,11 @@ def fitted_model(model: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
     if is_fitted(model):
         return model
     model = clone(model)
-    model.fit(X, y, **fit_params)
+    try:
+        model.fit(X, y, **fit_params)
+    except Exception as error:
+        error.add_note(f"The {type(model).__name__} was not fitted, so a clone was being fitted.")
+        raise
     return model
 
 

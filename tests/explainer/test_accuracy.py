@@ -19,10 +19,12 @@ from explainer.oracle import (
 )
 from numpy.testing import assert_allclose
 from scipy.special import logit
+from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from fourier_shap import FourierShapExplainer, FourierSurrogate
 
@@ -120,6 +122,17 @@ def test_the_product_measure_meets_tol_off_a_grid():
     assert_meets_tol(explanation, exact_values(bumpy, background, rows, weights=mass))
     assert_allclose(explanation.values.sum(1) + explanation.base_values, bumpy(rows))
     assert_allclose(explanation.base_values, mass @ bumpy(background), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tight_tol_goes_on_past_a_sweep_of_a_large_background():
+    X = normal_rows(1200, 6)
+    values = (
+        FourierShapExplainer(bumpy, tol=5e-4, surrogate=FourierSurrogate(max_atoms=30))
+        .fit(X)
+        .shap_values(X[:6])
+    )
+    assert relative_error(values, exact_values(bumpy, X, X[:6])) < 7e-4
 
 
 def test_tol_zero_equals_kernel_shap():
@@ -241,3 +254,14 @@ def test_bins_are_exact_only_where_the_model_shares_them(function, exact):
     surrogate = FourierSurrogate(bins=dict.fromkeys(range(4), EDGES))
     values = FourierShapExplainer(function, surrogate=surrogate).fit(X).shap_values(rows)
     assert relative_error(values, exact_values(function, X, rows)) < (1e-9 if exact else 0.025)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intervals_cover_for_a_classifier_of_rare_events(seed):
+    options = {"n_informative": 4, "n_redundant": 0, "flip_y": 0, "class_sep": 1.5}
+    X, y = make_classification(20_000, 6, weights=[0.997], random_state=seed, **options)
+    tree = DecisionTreeClassifier(random_state=0).fit(X, y)
+    background, rows = X[:3000], X[3000:3040]
+    explanation = FourierShapExplainer(tree).fit(background)(rows)
+    truth = exact_values(lambda X: tree.predict_proba(X)[:, 1], background, rows)
+    assert np.mean(np.abs(explanation.values - truth) <= 1.96 * explanation.error_std + 1e-9) >= 0.9

@@ -1,10 +1,13 @@
 """Which output is explained, and models that misbehave."""
 
+import lightgbm
 import numpy as np
 import pytest
-from explainer.oracle import bumpy, normal_rows, relative_error
+import xgboost
+from explainer.oracle import bumpy, grid_rows, normal_rows, relative_error
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -18,7 +21,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fourier_shap import FourierShapExplainer, FourierSurrogate
 
@@ -117,9 +120,10 @@ def test_a_clipped_logit_is_finite_and_warns():
 
 @pytest.mark.parametrize("tol", [0.02, None])
 @pytest.mark.parametrize("rows", [X, X.round()], ids=["sparse", "grid"])
-def test_a_refitted_model_is_caught(tol, rows):
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda X: model.predict(X)])
+def test_a_refitted_model_is_caught(tol, rows, wrap):
     model = make_pipeline(StandardScaler(), LinearRegression()).fit(rows, rows[:, 0])
-    explainer = FourierShapExplainer(model, tol=tol).fit(rows)
+    explainer = FourierShapExplainer(wrap(model), tol=tol).fit(rows)
     before = explainer.shap_values(rows[:2])
     model.fit(rows, rows[:, 0])
     assert_allclose(explainer.shap_values(rows[:2]), before)
@@ -152,6 +156,7 @@ def test_a_constant_model_has_zero_values():
     ("model", "options", "message"),
     [
         (lambda X: X[:, 0] + np.random.default_rng().normal(size=len(X)), {}, "is random"),
+        (lambda X: 1e6 + X[:, 0] + np.random.default_rng().random(len(X)), {}, "is random"),
         (lambda X: X[:, 0] - X[:, 0].mean(), {}, "other rows of a batch"),
         (lambda X: np.where(X[:, 0] > 7.8, np.nan, X[:, 1]), {}, "returned NaN"),
         (lambda X: X["age"], {}, "The model raised IndexError"),
@@ -194,3 +199,44 @@ def test_errors_name_their_cause_and_leave_nothing_fitted(model, options, messag
 def test_bad_weights_are_refused(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         FourierShapExplainer(bumpy).fit(X, sample_weight=weights)
+
+
+def test_multilabel_classifiers_and_native_boosters():
+    forest = RandomForestClassifier(5, random_state=0).fit(X, np.c_[BINARY, ~BINARY])
+    xgb = xgboost.train({"objective": "binary:logistic", "nthread": 1}, xgboost.DMatrix(X, BINARY))
+    lgb = lightgbm.train(
+        {"objective": "binary", "verbose": -1, "num_threads": 1}, lightgbm.Dataset(X, BINARY), 5
+    )
+    rows = X[::50]
+    for model, output, expected in [
+        (forest, "auto", np.array(forest.predict_proba(rows))[:, :, 1].T),
+        (xgb, "auto", xgb.inplace_predict(rows)),
+        (lgb, "logit", lgb.predict(rows, raw_score=True)),
+    ]:
+        explainer = FourierShapExplainer(model, output=output, surrogate=SMALL).fit(X[::9])
+        assert_allclose(totals(explainer(rows)), expected, atol=1e-9)
+
+
+class HomeMade(BaseEstimator):
+    def fit(self, X, y):
+        self.inner = LinearRegression().fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.inner.predict(X)
+
+
+def test_a_home_made_estimator_is_not_refitted():
+    model, explainer = HomeMade().fit(X, X[:, 0]), FourierShapExplainer(None, surrogate=SMALL)
+    assert explainer.set_params(estimator=model).fit(X[::9], X[::9, 1]).estimator_ is model
+    unfitted = explainer.set_params(estimator=HomeMade()).fit(X[::9], X[::9, 1])
+    assert_allclose(totals(unfitted(X[:2])), X[:2, 1])
+
+
+def test_a_refit_that_changes_one_cell_of_a_grid_is_caught():
+    rows = grid_rows(3000)
+    tree = DecisionTreeRegressor(random_state=0).fit(rows, y := bumpy(rows))
+    explainer = FourierShapExplainer(tree).fit(rows)
+    tree.fit(rows, y + 0.1 * (rows == [1, 0, 3, 0, 2]).all(axis=1))
+    with pytest.raises(ValueError, match="refitted"):
+        explainer.shap_values(rows[:1])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from explainer.oracle import normal_rows
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, Ridge
@@ -91,3 +92,9 @@ def test_set_output_survives_a_column_transformer(problem):
     frame = columns.set_output(transform="pandas").fit_transform(X)
     assert frame.columns[2] == "fouriershapexplainer__x2"
     assert_allclose(frame, (X - X.mean(axis=0)) * model.coef_, atol=1e-3)
+
+
+def test_a_request_for_weights_survives_clone(problem):
+    with config_context(enable_metadata_routing=True):
+        explainer = FourierShapExplainer(problem[2]).set_fit_request(sample_weight=True)
+        assert clone(explainer).get_metadata_routing().fit.requests["sample_weight"] is True

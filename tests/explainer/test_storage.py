@@ -126,6 +126,7 @@ def write(path, contents):
 def test_the_file_holds_no_row_and_no_label(saved):
     content = b"".join(members(saved[3]).values())
     assert not any(row[:2].tobytes() in content for row in saved[1])
+    assert set(np.load(saved[3])["fit.basis.axes.mass"]) == {0, 1}  # weights would link columns
     assert b"medium" not in b"".join(members(FILES / "version1_sparse.fshap").values())
 
 

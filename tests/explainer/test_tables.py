@@ -80,7 +80,7 @@ STRANGERS = {
     "work": "mine",
     "age": np.nan,
     "married": np.nan,
-    "bmi": 4000.0,
+    "bmi": 70.0,
 }
 
 
@@ -180,11 +180,11 @@ def test_columns_are_matched_by_name_or_refused(clean):
         (pd.concat([rows, rows.age], axis=1), "repeated:\n- age"),
         (rows.to_numpy(), "Pass a frame"),
         (rows.assign(bmi="high"), "'bmi' held numbers.*'high'"),
-        (rows.assign(bmi=np.inf), "'bmi' contains infinity"),
+        (pl.from_pandas(rows).lazy(), "collect"),
         (rows[:0], "no rows"),
         (rows.iloc[0], "Reshape"),
     ]:
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises((ValueError, TypeError), match=message):
             explainer.shap_values(bad)
 
 
@@ -221,3 +221,53 @@ def test_neither_side_can_change_the_others_data(wrap):
     assert_array_equal(values, explainer_of(bumpy, X).shap_values(X[:5]))
     X += 1
     assert_array_equal(explainer.shap_values(before[:5]), values)
+
+
+def test_a_frame_after_an_array_is_refused():
+    X = grid_rows(50)
+    with pytest.raises(ValueError, match="cannot be matched"):
+        FourierShapExplainer(bumpy).fit(X).shap_values(pd.DataFrame(X, columns=list("abcde")))
+
+
+def test_infinity_reaches_the_model():
+    def capped(X):
+        return bumpy(X.clip(-3, 3)) + np.isinf(X[:, 0])
+
+    X = normal_rows(120, 7)
+    X[::5, 0], X[::9, 2] = np.inf, -np.inf
+    values = explainer_of(capped, X[20:]).shap_values(X[:20])
+    assert relative_error(values, exact_values(capped, X[20:], X[:20])) < 0.025
+
+
+def test_a_new_label_among_hundreds_is_flagged_unless_the_model_ignores_them():
+    X = pd.DataFrame({"zip": [f"z{i % 300}" for i in range(900)], "x": np.arange(900.0)})
+    rows = X[:2].assign(zip="new")
+    with pytest.warns(UserWarning, match="'zip'"):
+        explainer_of(lambda X: X.zip.str.len() + X.x, X, tol=None).shap_values(rows)
+    assert np.isfinite(explainer_of(lambda X: X.x, X, tol=None)(rows).error_std).all()
+
+
+def test_a_column_is_not_widened_behind_the_back_of_a_model_that_reads_its_text():
+    def model(X):
+        return (X.zip.astype(str) == "4").to_numpy(float, na_value=0) * 5 + X.x
+
+    X = pd.DataFrame({"zip": np.arange(60) % 5, "x": normal_rows(60, 1)[:, 0]})
+    rows, explainer = X[4:7].astype({"zip": "Int64"}), explainer_of(model, X)
+    rows.loc[6, "zip"] = pd.NA
+    assert_allclose(explainer.shap_values(rows)[:, 0], [4, -1, -1])
+    with pytest.raises(ValueError, match="'zip' was int64 in fit"):
+        explainer.shap_values(rows.astype(float))
+
+
+def test_double_rows_against_a_single_precision_background():
+    X = normal_rows(100, 8)
+    explainer = explainer_of(lambda X: np.tanh(X[:, :7].sum(axis=1) / 3), X.astype(np.float32))
+    assert not explainer.shap_values(X[:10])[:, 7].any()
+
+
+def test_interactions_of_a_polars_frame(clean):
+    X = clean[0]
+    errors = [
+        explainer_of(risk, t[:120]).interaction_error(t[120:]) for t in (X, pl.from_pandas(X))
+    ]
+    assert_allclose(*errors)
