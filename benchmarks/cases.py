@@ -17,8 +17,13 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from fourier_shap import FourierShapExplainer
+
+from .truth import TRUTH_ERROR, Truth, enumerated, sampled
+
 N_BACKGROUND = 100
 N_ROWS = 1000
+N_PEER_ROWS = 8
 _FILES = {
     "stroke": ("stroke.csv", "stroke"),
     "adult": ("adult.csv.gz", "income"),
@@ -107,10 +112,10 @@ def load_case(name: str, folder: Path | None) -> Case:
         model.fit(train[:8000], y_train[:8000])
     # Small tables reach 1,000 rows by repeating some; no explainer here caches rows.
     rows = np.resize(np.concatenate([test, train[N_BACKGROUND:]]), (N_ROWS, X.shape[1]))
-    return Case(name, model, _function(model, output), train, train[:N_BACKGROUND], rows)
+    return Case(name, model, output_function(model, output), train, train[:N_BACKGROUND], rows)
 
 
-def _function(model: Any, output: str) -> Callable[[np.ndarray], np.ndarray]:
+def output_function(model: Any, output: str) -> Callable[[np.ndarray], np.ndarray]:
     if output == "prediction":
         return model.predict
     if output == "decision" or (output == "logit" and hasattr(model, "decision_function")):
@@ -120,3 +125,19 @@ def _function(model: Any, output: str) -> Callable[[np.ndarray], np.ndarray]:
     if output == "probability":
         return lambda X: model.predict_proba(X)[:, column]
     return lambda X: logit(model.predict_proba(X)[:, column].clip(1e-300, 1 - 1e-15))
+
+
+def references(name: str, data: Path | None, n_rows: int) -> Truth:
+    case = load_case(name, data)
+    method = enumerated if case.rows.shape[1] <= 10 else sampled
+    return method(case.function, case.background, case.rows[:n_rows])
+
+
+def whole_table_references(name: str, data: Path | None) -> Truth:
+    """Only this truth comes from our own explainer: plain sampling would take hours."""
+    case = load_case(name, data)
+    explainer = FourierShapExplainer(
+        case.function, tol=TRUTH_ERROR * 0.9, max_evals=10**8, random_state=1
+    )
+    explanation = explainer.fit(case.train)(case.rows[:N_PEER_ROWS])
+    return Truth(explanation.values, (explanation.error_std**2).sum(axis=1))

@@ -1,0 +1,67 @@
+"""Error and coverage with default settings, on real frames with their strings and gaps.
+
+    python -m benchmarks.accuracy --data FOLDER
+
+The joint measure's truth is enumeration. The product measure's background has up to 100^12
+cells, so its truth is sampled.
+"""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
+
+from fourier_shap import FourierShapExplainer
+
+from .cases import N_BACKGROUND, make_model, output_function, read_table
+from .common import print_table
+from .truth import enumerated, sampled
+
+N_TRAIN, N_ROWS = 1500, 12
+
+
+def measure(folder: Path) -> Iterator[list[Any]]:
+    for table in ("stroke", "california", "adult"):
+        X, y = read_table(table, folder)
+        X = X.drop(columns=["fnlwgt", "education"], errors="ignore").sample(frac=1, random_state=0)
+        background, rows = X[:N_BACKGROUND], X[-N_ROWS:]
+        text = [name for name in X if X[name].dtype.kind not in "iuf"]
+        for kind in ("network", "forest", "boosted", "svm"):
+            columns = make_column_transformer(
+                (OneHotEncoder(handle_unknown="ignore", sparse_output=False), text),
+                remainder=make_pipeline(SimpleImputer(), StandardScaler()),
+            )
+            model = make_pipeline(columns, make_model(kind, table == "california"))
+            model.fit(X[:N_TRAIN], y[X.index[:N_TRAIN]])
+            cells = []
+            for name in ("joint", "product"):
+                explainer = FourierShapExplainer(model, measure=name).fit(background)
+                result, function = explainer(rows), output_function(model, explainer.output_)
+                if name == "joint":
+                    truth = enumerated(function, background, rows)
+                else:
+                    truth = sampled(function, background, rows, name)
+                miss = np.abs(result.values - truth.values)
+                covered = np.mean(miss <= 1.96 * result.error_std + 1e-9)
+                cells += [f"{truth.error_of(result.values):.2%}", f"{covered:.0%}"]
+            yield [f"{table}/{kind}/{explainer.output_}", *cells]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    header = ["case", "joint: error", "covered", "product: error", "covered"]
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        print_table("Accuracy on real frames", header, measure(parser.parse_args().data))
+
+
+if __name__ == "__main__":
+    main()
