@@ -66,10 +66,8 @@ def calibrate(
     def surprise(squares: np.ndarray) -> np.ndarray:
         size = squares.mean(axis=(2, 3), keepdims=True)
         typical = mean(squares.mean(axis=1))
-        # Rare events that these rows did not meet may yet come to any player that the model uses.
-        used = typical > 0
-        used[walker.control.basis.player] = True
-        shares = 0.8 * _ratio(typical, typical.mean(), 0) + 0.2 * _ratio(used, used.mean(), 0)
+        # A rare walk may come to any player: no sample can show that the model never uses one.
+        shares = 0.8 * _ratio(typical, typical.mean(), 0) + 0.2
         return shares * _ratio(mean(size**2).mean(), typical.mean(), 0)
 
     return Calibration(
