@@ -6,9 +6,6 @@ The tables go to standard output as Markdown, and the paper's three figures to `
 """
 
 import argparse
-import time
-import tracemalloc
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,6 +28,7 @@ from fourier_shap import FourierShapExplainer, FourierSurrogate
 from fourier_shap.bounds import GaussianProcessBounds, Grid, RandomNetwork
 
 from .cases import N_BACKGROUND, read_table
+from .common import peak_megabytes, print_table, relative_error, timed
 
 EDGES: dict[str, list[float]] = {
     "age": [2, 16, 27, 37, 45, 53, 61, 72, 83],
@@ -87,30 +85,6 @@ class Stroke:
         train, rest = train_test_split(rows, test_size=0.3, stratify=self.y, random_state=seed)
         halves = train_test_split(rest, test_size=0.5, stratify=self.y[rest], random_state=seed)
         return train, *halves
-
-
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
-
-
-def peak_megabytes(function: Callable[..., Any], *arguments: Any) -> float:
-    tracemalloc.start()
-    function(*arguments)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
-def relative_error(values: np.ndarray, truth: np.ndarray) -> float:
-    return float(np.linalg.norm(values - truth) / np.linalg.norm(truth))
 
 
 def train_network(data: Stroke, seed: int) -> Pipeline:
@@ -350,7 +324,7 @@ def run(data: Stroke, sizes: Sizes) -> dict[str, Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--data", type=Path, required=True, help="the folder of stroke.csv")
-    parser.add_argument("--out", type=Path, default=Path(), help="for the figures")
+    parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     parser.add_argument("--quick", action="store_true", help="one seed and few rows, as a check")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from sklearn.utils import gen_batches
 
 from ._codes import hash_rows
 from ._model import Model, unwrap
-from ._runtime import Verbose, map_chunks, progress_bar
+from ._runtime import Verbose, map_chunks, progress_bar, stop_if_abandoned
 from ._schema import Schema
 from ._tables import ArrayTable, Table, as_table
 
@@ -101,6 +101,7 @@ class Game:
         """Call the model on the rows that take player ``j`` from row ``index[i, j]``."""
         outputs = np.empty((len(index), self.n_outputs))
         for batch in gen_batches(len(index), self.batch_size) if len(index) else ():
+            stop_if_abandoned()
             outputs[batch] = self.model(
                 table.mix(np.require(index[batch], np.int32, ["C", "W"]), self.schema.owner)
             )

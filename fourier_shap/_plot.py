@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_scalar
 
 from ._explainer import FourierShapExplainer
-from ._runtime import check_option
+from ._runtime import check_option, open_axes
 from ._spectrum import Spectrum
 from ._surrogate import FourierSurrogate
 
@@ -80,8 +80,7 @@ class SpectrumDisplay:
         check_option(kind, "kind", ("sets", "order", "sobol"))
         check_scalar(max_bars, "max_bars", Integral, min_val=1)
         labels, layers = self._layers(kind, max_bars)
-        self.ax_ = ax = _axes(ax)
-        self.figure_ = ax.figure
+        ax = open_axes(self, ax)
         self.bars_ = [
             ax.barh(range(len(labels)), shares, color=f"C{layer}", label=name)
             for layer, (name, shares) in enumerate(layers.items())
@@ -179,8 +178,7 @@ class FidelityDisplay:
             np.reshape(values, (len(values), -1)).T
             for values in (self.model_output, self.surrogate_output)
         )
-        self.ax_ = ax = _axes(ax)
-        self.figure_ = ax.figure
+        ax = open_axes(self, ax)
         self.scatter_ = [
             ax.scatter(x, y, s=10, alpha=0.6, linewidths=0)
             for x, y in zip(actual, predicted, strict=True)
@@ -206,13 +204,3 @@ def _surrogate_of(estimator: Any) -> FourierSurrogate:
         )
     estimator._check_fitted()
     return estimator if isinstance(estimator, FourierSurrogate) else estimator.surrogate_
-
-
-def _axes(ax: Any) -> Any:
-    if ax is not None:
-        return ax
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("Drawing needs matplotlib: install fourier-select[plot].") from error
-    return pyplot.subplots(layout="constrained")[1]

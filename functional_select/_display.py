@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from fourier_shap._runtime import open_axes
+
 from ._features import Region
 from ._selector import BlindingSelector
 from ._stability import selection_stability
@@ -82,7 +84,7 @@ class SelectionDisplay:
 
     def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
-        ax = _open(self, ax)
+        ax = open_axes(self, ax)
         self._draw_curves(ax)
         self.marks_, unplaced = [], []
         for name, (axis, low, high) in zip(self.names, self.regions, strict=True):
@@ -160,7 +162,7 @@ class ErrorPathDisplay:
 
     def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
-        ax = _open(self, ax)
+        ax = open_axes(self, ax)
         errors = self.path.set_index("size")["error"]
         (self.line_,) = ax.plot(errors.index, errors, marker="o", clip_on=False)
         point = (self.selected_size, errors[self.selected_size])
@@ -211,7 +213,7 @@ class StabilityDisplay:
 
     def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
-        ax = _open(self, ax)
+        ax = open_axes(self, ax)
         positions = np.arange(len(self.frequencies))
         self.bars_ = ax.bar(positions, self.frequencies, width=0.9)
         ticks = positions[:: 1 + (len(positions) - 1) // _MAX_TICKS]
@@ -219,17 +221,6 @@ class StabilityDisplay:
         ax.set_xticks(ticks, names, rotation=45, ha="right", parse_math=False)
         ax.set(ylabel="Share of resamples", ylim=(0, None))
         return self
-
-
-def _open(display: Any, ax: "Axes | None") -> "Axes":
-    if ax is None:
-        try:
-            import matplotlib.pyplot as plt
-        except ImportError as error:
-            raise ImportError("Plots need matplotlib: pip install matplotlib") from error
-        ax = plt.subplots(layout="constrained")[1]
-    display.ax_, display.figure_ = ax, ax.figure
-    return ax
 
 
 def _mark(ax: "Axes", name: str, axis: str, low: float, high: float) -> Any:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
+from fourier_shap._runtime import stop_if_abandoned
+
 from ._lanes import LANES
 from ._neighbours import Neighbours, is_constant
 from ._objectives import MatchingError, Objective
@@ -18,7 +20,7 @@ from ._shortcut import Route, find_shortcut
 DECIMALS = 10
 _CALL_CELLS = 2**20
 _CACHED_CELLS = 2**17
-_CALL_SECONDS = 0.25  # Ctrl-C waits for one call, or with several jobs for one task
+_CALL_SECONDS = 0.25  # Ctrl-C waits for one call
 _CHEAP_SECONDS = 1e-6
 _N_ROUNDS = 8
 _LONGEST_ROUND = 2048
@@ -96,6 +98,7 @@ class Scorer:
             expected = original[rows[part]]
             step = max(1, per_call // len(expected))
             for first in range(0, len(subsets), step):
+                stop_if_abandoned()
                 averages = self.neighbours.average(values, subsets[first:][:step], rows[part])
                 blinded = np.asarray(finish(averages.reshape(-1, values.shape[1])))
                 repeated = np.tile(expected, (len(averages),) + (1,) * (expected.ndim - 1))

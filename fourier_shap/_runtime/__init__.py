@@ -1,8 +1,9 @@
-"""What both packages need: compiled kernels, chunked work, and the rules for fitting."""
+"""What both packages need: compiled kernels, chunked work, axes, and the rules for fitting."""
 
+from ._drawing import open_axes
 from ._fitting import all_or_nothing, check_option, fitted_model, is_fitted
 from ._kernel import kernel
-from ._parallel import Verbose, map_chunks, progress_bar
+from ._parallel import Verbose, map_chunks, progress_bar, stop_if_abandoned
 
 __all__ = [
     "Verbose",
@@ -12,5 +13,7 @@ __all__ = [
     "is_fitted",
     "kernel",
     "map_chunks",
+    "open_axes",
     "progress_bar",
+    "stop_if_abandoned",
 ]

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from typing import Any, Literal, TypeVar
 
 from sklearn.utils.parallel import Parallel, delayed
@@ -32,14 +34,28 @@ class _Parcel:
     """Holds what all chunks need. joblib sends it to each Dask worker once, as it looks large."""
 
     def __init__(self, content: Any) -> None:
-        self.content = content
+        self.content, self.abandoned = content, False
 
     def __sizeof__(self) -> int:
         return sys.getsizeof(self.content) + 2**20
 
 
+_current: ContextVar[_Parcel] = ContextVar("parcel")
+
+
 def _run(function: Callable[[Any, Any], Result], parcel: _Parcel, chunk: Any) -> Result:
-    return function(parcel.content, chunk)
+    token = _current.set(parcel)
+    try:
+        return function(parcel.content, chunk)
+    finally:
+        _current.reset(token)
+
+
+def stop_if_abandoned() -> None:
+    """End a long chunk that nobody waits for. Ctrl-C reaches only the main thread."""
+    parcel = _current.get(None)
+    if parcel is not None and parcel.abandoned:
+        raise CancelledError
 
 
 def map_chunks(
@@ -55,4 +71,7 @@ def map_chunks(
     """
     parcel = _Parcel(shared)
     parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-    return parallel(delayed(_run)(function, parcel, chunk) for chunk in chunks)
+    try:
+        yield from parallel(delayed(_run)(function, parcel, chunk) for chunk in chunks)
+    finally:
+        parcel.abandoned = True

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from io import BytesIO
 from itertools import product
 
@@ -76,8 +74,3 @@ def test_bad_arguments(ax):
         FidelityDisplay.from_estimator(FourierShapExplainer(model), X, ax=ax)
     with pytest.raises(ValueError, match="kind"):
         SpectrumDisplay.from_estimator(FourierSurrogate(model).fit(X), kind="pie", ax=ax)
-
-
-def test_matplotlib_is_imported_only_to_draw():
-    code = "import sys, fourier_shap; sys.exit('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from catboost import CatBoostClassifier
 from explainer.oracle import bumpy, exact_values, grid_rows, normal_rows, patients, relative_error
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
@@ -114,19 +113,16 @@ def test_integer_categories_with_boosting_libraries(library):
     X = pd.DataFrame(normal_rows(400, 4), columns=list("abcd"))
     X["shop"] = pd.Categorical(rng.choice([70, 3, 12, 41], 400), categories=[70, 3, 12, 41])
     y = (X.a * X.shop.isin([3, 41]) + X.b > 0).astype(int)
-    model, raw = {
-        "lightgbm": (LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1), {"raw_score": True}),
-        "xgboost": (
-            XGBClassifier(n_estimators=20, enable_categorical=True, n_jobs=1),
-            {"output_margin": True},
-        ),
-        "catboost": (
-            CatBoostClassifier(
-                20, cat_features=["shop"], verbose=0, allow_writing_files=False, thread_count=1
-            ),
-            {"prediction_type": "RawFormulaVal"},
-        ),
-    }[library]
+    if library == "lightgbm":
+        model, raw = LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1), {"raw_score": True}
+    elif library == "xgboost":
+        model = XGBClassifier(n_estimators=20, enable_categorical=True, n_jobs=1)
+        raw = {"output_margin": True}
+    else:
+        model = pytest.importorskip("catboost").CatBoostClassifier(
+            20, cat_features=["shop"], verbose=0, allow_writing_files=False, thread_count=1
+        )
+        raw = {"prediction_type": "RawFormulaVal"}
     explainer = explainer_of(model.fit(X, y), X[:100])
     truth = exact_values(lambda X: model.predict(X, **raw), X[:100], X[100:120])
     resorted = X[100:120].astype({"shop": int}).astype({"shop": "category"})

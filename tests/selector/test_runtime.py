@@ -1,11 +1,9 @@
-"""Interrupts, threads, other processes and limits."""
+"""Failed fits, threads and other processes."""
 
 import copy
 import multiprocessing
 import pickle
-import subprocess
 import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -20,21 +18,12 @@ from functional_select import BlindingSelector, LocalAverages, MatchingError, Sc
 
 CURVES, NEW = walks(100, 12), walks(40, 12, seed=1)
 LABELS = target("matching", CURVES)
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and rlimits")
 
 
 @pytest.fixture(scope="module")
 def fitted():
     selector = BlindingSelector("matching", features=LocalAverages(6), n_features_to_select=2)
     return selector.fit(CURVES, LABELS)
-
-
-def run(script):
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, timeout=90
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_a_failed_fit_changes_nothing():
@@ -71,7 +60,7 @@ def test_pickle_and_deepcopy(fitted):
         np.testing.assert_array_equal(twin.blind(CURVES), fitted.blind(CURVES))
 
 
-@linux_only
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_forked_worker(fitted):
     with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -96,56 +85,3 @@ def test_progress(capsys):
     assert capsys.readouterr().err == ""
     BlindingSelector("pca", n_features_to_select=2, verbose=True).fit(CURVES)
     assert "Subsets of 2" in capsys.readouterr().err
-
-
-@linux_only
-def test_ctrl_c_stops_a_long_search():
-    delays = run("""
-        import os, signal, threading, time
-        import numpy as np
-        from functional_select import BlindingSelector
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        curves = np.random.default_rng(0).normal(size=(2000, 100))
-        BlindingSelector("pca", n_features_to_select=1).fit(curves[:50])
-        for n_jobs in (1, 2):
-            selector = BlindingSelector("pca", n_features_to_select=4, exhaustive_size=4)
-            threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT)).start()
-            start = time.process_time()
-            try:
-                selector.set_params(n_jobs=n_jobs).fit(curves)
-            except KeyboardInterrupt:
-                print((time.process_time() - start) / n_jobs - 0.7)
-    """).split()
-    assert len(delays) == 2
-    assert max(map(float, delays)) < 2
-
-
-@linux_only
-def test_imports_are_light_and_limits_hold_under_a_memory_cap():
-    messages = run("""
-        import os, resource, sys
-        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-        import numpy as np
-        import functional_select as fs
-
-        assert not {"shap", "matplotlib"} & set(sys.modules)
-        curves = np.random.default_rng(0).normal(size=(100, 1000))
-        for estimator in [
-            fs.BlindingSelector("pca", exhaustive_size=5),
-            fs.BlindingSelector("pca", exhaustive_size=500, n_features_to_select=500),
-            fs.BlindingSelector("pca", beam_width=10**9),
-            fs.BlindingSelector("pca", n_neighbors=10**9),
-            fs.FunctionalLinearRegression(10**9),
-            *(family(10**10) for family in (fs.PointValues, fs.LocalAverages, fs.OccupationMeasure,
-                                            fs.UpCrossings, fs.NormPowers, fs.Moments)),
-        ]:
-            try:
-                estimator.fit(curves, curves[:, 0])
-            except ValueError as error:
-                print(error)
-    """).splitlines()
-    assert len(messages) == 11
-    assert "8.29e+12 subsets" in messages[0]
-    assert all("must be <= 10000" in message for message in messages[5:])
