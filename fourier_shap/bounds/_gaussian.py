@@ -9,7 +9,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 from sklearn.utils import check_array, check_scalar
 
 from .._grid import MAX_TABLE
@@ -182,7 +181,7 @@ class GaussianProcessBounds:
             eigenvalues, scale = variances[dropped], variances.max()
         else:
             covariance = grid._covariance(kernel)
-            eigenvalues = linalg.eigvalsh(covariance[np.ix_(dropped, dropped)], overwrite_a=True)
+            eigenvalues = np.linalg.eigvalsh(covariance[np.ix_(dropped, dropped)])
             scale = covariance.trace()
         if eigenvalues.min(initial=0) < -_ROUNDING * abs(scale):
             raise ValueError(
