@@ -89,7 +89,8 @@ class Game:
                 f"past the limit of {MAX_BACKGROUND_OUTPUTS:,}. Use fewer of either."
             )
         width = max(len(schema.columns), self.n_outputs)
-        self.batch_size = int(np.clip(2**21 // width, 256, 2**15))
+        # Networks are quickest on a batch that stays in the cache, while forests pay for each call.
+        self.batch_size = int(np.clip(2**19 // width, np.clip(2**21 // width, 256, 2**13), 2**15))
         self.noise = self._rounding_noise()
         self._data_outputs: np.ndarray | None = None
         self._parts: list[tuple[Any, str, Any]] | None = _fitted_parts(estimator)

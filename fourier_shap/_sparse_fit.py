@@ -14,7 +14,7 @@ STAGES = (300, 4000, 2000)  # single modes, pairs and triples in the pool of Mor
 _STAGED_MODES = 5  # of each player, for pairs and triples
 _HELD_OUT = 8  # one row in so many judges the fit
 # Each greedy round scores this many of the strongest atoms against this many modes.
-_PARENTS, _MODES = 256, 96
+_PARENTS, _MODES = 160, 64
 _GROWTH = 0.6
 
 
@@ -81,8 +81,9 @@ class LeastSquares:
         score = np.zeros((len(parents), len(modes)), np.float32)
         for direction in _leading_directions(signal):
             score += (left @ (right * direction).T) ** 2
-        norms = np.square(left, out=left) @ np.square(right, out=right).T
-        score /= norms + 0.01 * len(signal)  # an atom that few rows reach scores by luck
+        some = slice(max(len(signal) // 4, min(len(signal), 4096)))  # norms need fewer rows
+        norms = np.square(left[:, some]) @ np.square(right[:, some]).T
+        score /= norms + 0.01 * some.stop  # an atom that few rows reach scores by luck
         players = np.append(self.basis.player, -1)[parents]
         score[(players[:, :, None] == self.basis.player[modes]).any(axis=1)] = 0
         # An atom of order s can arise from s parents, and may be in the fit already.
