@@ -14,7 +14,13 @@ html_theme = "furo"
 html_title = project
 myst_heading_anchors = 3
 autodoc_typehints = "none"
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,TransformerMixin"}
+# scikit-learn's own methods link to its manual, and are documented there.
+autodoc_default_options = {
+    "members": True,
+    "special-members": "__call__",
+    "inherited-members": "BaseEstimator,TransformerMixin,RegressorMixin",
+    "exclude-members": "get_metadata_routing,set_output,set_fit_request,set_score_request",
+}
 templates_path = ["_templates"]
 napoleon_use_ivar = True
 sphinx_gallery_conf = {

@@ -88,7 +88,7 @@ class FourierShapExplainer(ModelWrapper):
         What ``output`` resolved to.
     n_features_in_ : int
         Number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Column names, where they are all strings.
 
     See Also

@@ -84,7 +84,7 @@ class FourierSurrogate(ModelWrapper):
         Class labels, or ``y0``, ``y1``, ...
     n_features_in_ : int
         Number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Column names, where they are all strings.
 
     See Also

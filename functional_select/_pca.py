@@ -44,11 +44,11 @@ class FunctionalPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CurveEsti
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_points)
+    components_ : ndarray of shape (n_components, n_points)
         The eigenfunctions, each with an L2 norm of 1.
-    explained_variance_ : ndarray of shape (n_components_,)
+    explained_variance_ : ndarray of shape (n_components,)
         The variance of each score.
-    explained_variance_ratio_ : ndarray of shape (n_components_,)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
         Its share of the total.
     mean_ : ndarray of shape (n_points,)
         The mean curve.
@@ -107,7 +107,7 @@ class FunctionalPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CurveEsti
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Give the scores of the curves ``X``, of shape (n_curves, n_components_)."""
+        """Give the scores of the curves ``X``, of shape (n_curves, n_components)."""
         centred = self._read_curves(X) - self.mean_
         return centred @ (self.components_ * quadrature_weights(self.grid_)).T
 

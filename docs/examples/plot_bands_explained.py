@@ -51,11 +51,12 @@ explanation = FourierShapExplainer(search, feature_groups=bands).fit(X_train)(X_
 # share the point on their edge.
 fig, axes = plt.subplots(2, sharex=True, figsize=(8, 5), layout="constrained")
 limit = np.abs(explanation.values).max()
+colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "alpha": 0.6}
 for label, ax in enumerate(axes):
     row = np.flatnonzero(y_test == label)[0]
     ax.plot(X_test[row] - X_train.mean(axis=0), color="black", linewidth=1)
     values = explanation.values[[row]]
-    mesh = ax.pcolormesh(edges, ax.get_ylim(), values, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    mesh = ax.pcolormesh(edges, ax.get_ylim(), values, **colours)
     ax.set(title=f"A coffee of class {label}", ylabel="Difference from the mean")
 axes[-1].set_xlabel("Point of the spectrum")
 _ = fig.colorbar(mesh, ax=axes, label="SHAP value (log-odds of class 1)")

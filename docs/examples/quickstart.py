@@ -23,7 +23,7 @@ print("1. SHAP values of a network's log-odds, on the breast cancer data")
 cancer = load_breast_cancer()
 X, y = cancer.data, cancer.target
 X_train, X_test, y_train, _ = train_test_split(X, y, random_state=0)
-network = MLPClassifier((64, 32), early_stopping=True, random_state=0)
+network = MLPClassifier((64, 32), max_iter=500, random_state=0)
 model = make_pipeline(StandardScaler(), network).fit(X_train, y_train)
 background = X_train[:100]  # for KernelExplainer's sake: ours takes the whole table
 
