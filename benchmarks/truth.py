@@ -55,21 +55,26 @@ def sampled(function: Function, background: Any, rows: Any, measure: str = "join
     """Average sweeps, each one antithetic pair of permutations for every background row."""
     (n, d), rng = background.shape, np.random.default_rng(0)
 
-    def sweep(row: Any) -> np.ndarray:
+    def plan() -> tuple[np.ndarray, np.ndarray]:
         sources = np.tile(np.arange(n)[:, None], d)
         if measure == "product":
             sources = rng.permuted(sources, axis=0)
-        turn = rng.random((n, d)).argsort(axis=1)
+        return sources, rng.random((n, d)).argsort(axis=1)
+
+    def sweeps(row: Any, count: int) -> np.ndarray:
+        sources, turn = map(np.concatenate, zip(*(plan() for _ in range(count)), strict=True))
         present = turn[:, None] < np.arange(d + 1)[:, None]
         index = np.where([present, ~present], -1, sources[:, None])
         forward, backward = np.diff(_evaluate(function, background, row, index), axis=2)
-        return np.take_along_axis(forward - backward, turn, axis=1).mean(axis=0) / 2
+        credits = np.take_along_axis(forward - backward, turn, axis=1) / 2
+        return credits.reshape(count, n, d).mean(axis=1)
 
     draws: list[list[np.ndarray]] = [[] for _ in range(len(rows))]
     count = np.full(len(rows), 16)
     while True:
         for i, own in enumerate(draws):
-            own.extend(sweep(rows[i : i + 1]) for _ in range(count[i] - len(own)))
+            while len(own) < count[i]:
+                own.extend(sweeps(rows[i : i + 1], min(count[i] - len(own), 12)))
         spread = np.array([np.var(own, axis=0, ddof=1).sum() for own in draws])
         truth = Truth(np.array([np.mean(own, axis=0) for own in draws]), spread / count)
         if truth.own_error <= TRUTH_ERROR:
