@@ -44,7 +44,9 @@ def grid_spans(regions: list[Region]) -> np.ndarray:
     return np.array([r[1:] if r.axis == "grid" else (np.nan, np.nan) for r in regions]).T
 
 
-def match(spec: Any, name: str, names: list[str], spans: np.ndarray, overlap: bool) -> np.ndarray:
+def match(
+    spec: Any, name: str, names: list[str], regions: list[Region], overlap: bool
+) -> np.ndarray:
     """Mask the candidates that ``include`` or ``exclude`` stands for.
 
     A range takes the candidates inside it and, with ``overlap``, those that reach into it.
@@ -52,13 +54,19 @@ def match(spec: Any, name: str, names: list[str], spans: np.ndarray, overlap: bo
     mask = np.zeros(len(names), dtype=bool)
     if spec is None:
         return mask
-    start, end = spans
+    start, end = spans = grid_spans(regions)
+    unplaced = [label for label, region in zip(names, regions, strict=True) if not region.axis]
     slack = 1e-9 * np.ptp(spans[np.isfinite(spans)]) if np.isfinite(spans).any() else 0.0
     for item in [spec] if isinstance(spec, str | Real) or _is_range(spec) else spec:
         if isinstance(item, str):
             found = np.array(names) == item
             hint = "" if found.any() else f"Similar: {get_close_matches(item, names, cutoff=0)}."
         elif _is_range(item) or (isinstance(item, Real) and not isinstance(item, bool)):
+            if unplaced:
+                raise ValueError(
+                    f"{name} has {item!r}, but the place of {unplaced[0]!r} on the grid is not "
+                    "known. Give names, or make the candidates with PointValues or LocalAverages."
+                )
             low, high = np.min(item), np.max(item)  # type: ignore[arg-type]
             found = (start >= low - slack) & (end <= high + slack)
             if overlap or low == high:

@@ -55,6 +55,7 @@ class CurveEstimator(BaseEstimator):
         curves = as_curves(X)
         if self.grid is None:
             _refuse_leftover_columns(self._layout.labels or ())
+            _refuse_renamed_repeats(list(map(str, self._layout.labels or ())))
         validate_data(self, curves if self._layout.labels is None else X, skip_check_array=True)
         self.grid_ = resolve_grid(self.grid, self._layout.labels, curves.shape[1])
         return curves
@@ -158,4 +159,15 @@ def _refuse_leftover_columns(labels: tuple[Any, ...]) -> None:
         raise ValueError(
             f"The columns of X are labelled as points of a curve, except {odd[:10]}. Drop those if "
             "they are IDs or labels; if they belong to the curve, pass grid."
+        )
+
+
+def _refuse_renamed_repeats(labels: list[str]) -> None:
+    """pandas reads the header 0, 1, 0, 1 as '0', '1', '0.1', '1.1', which look like positions."""
+    n = labels.index(f"{labels[0]}.1") if labels and f"{labels[0]}.1" in labels else 0
+    if n > 1 and labels[n : 2 * n] == [f"{label}.1" for label in labels[:n]]:
+        raise ValueError(
+            f"The columns of X from {labels[n]!r} on look like a repeat of the header, renamed by "
+            "read_csv. If they are channels, give them labels such as 'x_0' and 'y_0'; if they "
+            "are positions, pass grid."
         )

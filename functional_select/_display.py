@@ -38,7 +38,7 @@ class SelectionDisplay:
     names : sequence of str
         The selected features.
     regions : sequence of tuple
-        For each, its axis ("grid", "level" or None) and its two ends.
+        For each, its axis and its two ends. Only the axes "grid" and "level" are drawn.
     y : array-like of shape (n_curves,), default=None
         Classes or quantities that colour the curves.
 
@@ -88,12 +88,13 @@ class SelectionDisplay:
         self._draw_curves(ax)
         self.marks_, unplaced = [], []
         for name, (axis, low, high) in zip(self.names, self.regions, strict=True):
-            if axis is None:
+            if axis not in ("grid", "level"):
                 unplaced.append(name)
             else:
                 self.marks_.append(_mark(ax, name, axis, low, high))
         if unplaced:
-            ax.set_title("Selected: " + ", ".join(unplaced), parse_math=False, wrap=True)
+            opening = "Also selected: " if self.marks_ else "Selected: "
+            ax.set_title(opening + ", ".join(unplaced), parse_math=False, wrap=True)
         return self
 
     def _draw_curves(self, ax: "Axes") -> None:

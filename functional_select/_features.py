@@ -22,9 +22,12 @@ _LEVEL_SLACK = 1e-6
 
 
 class Region(NamedTuple):
-    """Where a feature looks: a stretch of the grid, a band of levels, or nowhere in particular."""
+    """Where a feature looks: a stretch of the grid, a band of levels, or the whole curve.
 
-    axis: Literal["grid", "level"] | None = None
+    The axis is None where we cannot tell, as for another library's transformer.
+    """
+
+    axis: Literal["grid", "level", "whole"] | None = None
     low: float = np.nan
     high: float = np.nan
 
@@ -306,7 +309,7 @@ class NormPowers(CurveFeatures):
     def _plan(self, curves: np.ndarray) -> tuple[list[str], list[Region]]:
         self.powers_ = _exponents(self.powers, "powers")
         names = [f"norm^{text}" for text in format_numbers(self.powers_)]
-        return names, [Region()] * len(names)
+        return names, [Region("whole")] * len(names)
 
     def _compute(self, curves: np.ndarray) -> np.ndarray:
         return np.sqrt(curves**2 @ quadrature_weights(self.grid_))[:, None] ** self.powers_
@@ -345,7 +348,7 @@ class Moments(CurveFeatures):
         if (orders % 1).any():
             raise ValueError(f"orders must be whole numbers; got {self.orders!r}.")
         self.orders_ = orders.astype(int)
-        return [f"moment({order})" for order in self.orders_], [Region()] * len(orders)
+        return [f"moment({order})" for order in self.orders_], [Region("whole")] * len(orders)
 
     def _compute(self, curves: np.ndarray) -> np.ndarray:
         weights = quadrature_weights(self.grid_)

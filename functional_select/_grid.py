@@ -1,5 +1,6 @@
 """The points at which curves were sampled, and integrals over them."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+_NUMBERED = re.compile(r"(\D*)(\d+(?:\.\d+)?)(\D*)")
+
 
 class SharedGrid(np.ndarray):
-    """A selector's grid, handed down. It lapses if an earlier step changes the number of points."""
+    """A selector's grid, handed down through steps that may have changed the number of points."""
 
 
 def as_number(label: Any) -> float:
@@ -21,12 +24,32 @@ def as_number(label: Any) -> float:
     return number if np.isfinite(number) else np.nan
 
 
+def _label_positions(labels: Sequence[Any]) -> np.ndarray:
+    """Read labels that are numbers, or the same text around a number, as in 'age_12' or '850nm'."""
+    matches = [_NUMBERED.fullmatch(str(label)) for label in labels]
+    numbers = np.array([as_number(label) for label in labels])
+    if np.isnan(numbers).any() and all(matches):
+        before, digits, after = zip(*(match.groups() for match in matches if match), strict=True)
+        stems = {text.removesuffix("-") for text in before}
+        if len(stems) == len(set(after)) == 1:
+            # A dash in every label is a separator, and in only some a sign.
+            signs = [-1 if len(set(before)) > 1 and text[-1:] == "-" else 1 for text in before]
+            return np.array(digits, dtype=np.float64) * signs
+    return numbers
+
+
 def resolve_grid(
     grid: ArrayLike | None, labels: Sequence[Any] | None, n_points: int, name: str = "grid"
 ) -> np.ndarray:
     """Return ``grid`` if given, else the labels if they read as numbers, else 0, 1, 2, ..."""
-    if grid is None or (isinstance(grid, SharedGrid) and len(grid) != n_points):
-        numbers = np.array([as_number(label) for label in labels or [None]])
+    if isinstance(grid, SharedGrid) and len(grid) != n_points:
+        raise ValueError(
+            f"A step of a pipeline turns curves of {len(grid)} points into {n_points}, so the "
+            "selector's grid does not hold after it. Give the next step a grid of its own, or "
+            "keep the points, as np.gradient does where np.diff does not."
+        )
+    if grid is None:
+        numbers = _label_positions(labels or [None])
         points = np.arange(float(n_points)) if np.isnan(numbers).any() else numbers
     else:
         if np.asarray(grid).dtype.kind in "mM":

@@ -26,6 +26,7 @@ from ._scorer import DECIMALS, Scored, Scorer, outputs
 from ._search import MAX_BEAM_WIDTH, Plan, Search, passes
 
 _BLIND_BATCH = 2048
+_N_PROBES = 64
 
 
 class BlindingSelector(SelectorMixin, CurveEstimator):
@@ -46,7 +47,8 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
         Makes the candidates; it is cloned and fitted. None takes the columns of ``X``.
     grid : array-like of shape (n_points,), default=None
         Where the curves were sampled, in any order. None takes the column labels if they read as
-        numbers, else 0, 1, 2, ... Features and unfitted models with no grid get this one.
+        numbers, as "12" and "age_12" do, else 0, 1, 2, ...
+        Features and unfitted models with no grid get this one.
     n_features_to_select : int, default=None
         A fixed size. None takes the smallest subset found whose error is under ``tol``.
     tol : float, default=0.1
@@ -206,6 +208,7 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
         self.path_ = self._tabulate(path, pool)
         self._neighbours = neighbours.restrict(subset[np.argsort(pool[subset])])
         self._curves, self._scale = curves, scorer.scale
+        self._probe_outputs = self._probe()
         self.converged_ = self.threshold_ is None or passes(self.error_, self.threshold_)
         if not self.converged_:
             warnings.warn(
@@ -251,7 +254,7 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
         Parameters
         ----------
         X : array-like of shape (n_curves, n_points)
-            Curves on the training grid.
+            Curves on the training grid, and of other specimens than those of ``fit``.
         y : None
             Ignored: the target is the model's own output.
 
@@ -262,6 +265,12 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
             the training curves give the scale.
         """
         curves = self._read_curves(X)
+        then, now = self._probe_outputs, self._probe()
+        if now.shape != then.shape or self.objective_.loss(then, now).mean() > 1e-9 * self._scale:
+            raise ValueError(
+                "The model's outputs have changed since the selector was fitted: it was refitted "
+                "or altered, or it is random. Call fit again."
+            )
         original = outputs(self.objective_, curves)
         loss = np.mean(
             self.objective_.loss(original, outputs(self.objective_, self._blind(curves)))
@@ -333,9 +342,9 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
 
     def _plan(self, table: np.ndarray) -> tuple[np.ndarray, Plan]:
         """Give the candidates that take part, free ones first, and the plan of the search."""
-        names, spans = self.candidate_names_.tolist(), grid_spans(self._regions)
-        forced = match(self.include, "include", names, spans, overlap=False)
-        barred = match(self.exclude, "exclude", names, spans, overlap=True)
+        names, regions = self.candidate_names_.tolist(), self._regions
+        forced = match(self.include, "include", names, regions, overlap=False)
+        barred = match(self.exclude, "exclude", names, regions, overlap=True)
         if (forced & barred).any():
             both = self.candidate_names_[forced & barred].tolist()
             raise ValueError(f"{both} are in both include and exclude.")
@@ -343,7 +352,7 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
         if not (varies & ~barred).any():
             raise ValueError("Every candidate is constant or excluded, so none can be selected.")
         # In the order of the grid, so that its direction affects neither ties nor random draws.
-        order = np.argsort(spans[0], kind="stable")
+        order = np.argsort(grid_spans(regions)[0], kind="stable")
         free = order[(varies & ~barred & ~forced)[order]]
         pool = np.r_[free, order[forced[order]]]
 
@@ -376,6 +385,10 @@ class BlindingSelector(SelectorMixin, CurveEstimator):
         names = [tuple(self.candidate_names_[np.sort(pool[list(found.subset)])]) for found in path]
         errors = [found.error for found in path]
         return pd.DataFrame({"size": list(map(len, names)), "error": errors, "features": names})
+
+    def _probe(self) -> np.ndarray:
+        """Call the model on a few training curves. It is the user's, who may refit it."""
+        return outputs(self.objective_, self._curves[:: 1 + len(self._curves) // _N_PROBES])
 
     def _selected(self, curves: np.ndarray) -> np.ndarray:
         return candidate_table(self.features_, curves, self._layout)[:, self.support_]

@@ -1,6 +1,8 @@
 """How much a selection depends on the sample."""
 
+import copy
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing, check_random_state, check_scalar
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, check_scalar
 
 from fourier_shap._runtime import Verbose, map_chunks, progress_bar
 
@@ -54,13 +56,14 @@ def selection_stability(
     """Repeat a selection on random parts of the curves, and count the picks.
 
     Parts are drawn without replacement: by whole groups if ``groups`` is given, and otherwise
-    class by class under :class:`MatchingError`. The candidates are laid out once, on all curves.
-    The model is refitted on each part, unless it is a function or a ``FrozenEstimator``.
+    class by class under :class:`MatchingError`. As in ``fit``, a fitted model is used as it is,
+    and an unfitted one is fitted on each part. The candidates are laid out once, on all curves,
+    unless they depend on ``y``: those are made anew on each part, and counted by name.
 
     Parameters
     ----------
     selector : BlindingSelector
-        It is cloned, and left unchanged.
+        It is copied, and left unchanged.
     X : array-like of shape (n_curves, n_points)
         The curves.
     y : array-like, default=None
@@ -97,11 +100,15 @@ def selection_stability(
     check_scalar(n_resamples, "n_resamples", Integral, min_val=1)
     check_scalar(fraction, "fraction", Real, min_val=0, max_val=1, include_boundaries="right")
     template = clone(selector).set_params(verbose=False, n_jobs=None)
-    reader = clone(template)
+    template.objective = selector.objective  # clone drops the fit of a model
+    reader = copy.copy(template)
     curves = reader._learn_curves(X)
-    reader._fit_features(curves, y)
-    if reader.features_ is not None:
-        template.set_params(features=FrozenEstimator(reader.features_))
+    check_consistent_length(curves, y)
+    order = np.random.default_rng(0).permutation(len(curves))
+    decoy = reader._fit_features(curves, None if y is None else _safe_indexing(y, order))
+    # Candidates that a shuffle of y changes would carry every curve's label into each part.
+    if np.array_equal(reader._fit_features(curves, y), decoy) and reader.features_ is not None:
+        template.features = FrozenEstimator(reader.features_)
 
     units = np.arange(len(curves)) if groups is None else group_codes(groups, len(curves))
     strata = np.zeros(units.max() + 1, dtype=int)
@@ -111,13 +118,15 @@ def selection_stability(
     job = _Job(template, reader._layout.dress(curves), y, groups, units, strata, fraction)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples).tolist()
 
-    supports, errors = [], []
+    picks, errors = [], []
     with progress_bar(verbose, "Resampling", n_resamples, "fit") as bar:
-        for support, error in map_chunks(_select, job, seeds, n_jobs):
-            supports.append(support)
+        for picked, error in map_chunks(_select, job, seeds, n_jobs):
+            picks.append(picked)
             errors.append(error)
             bar.update()
-    return Stability(pd.DataFrame(supports, columns=reader.candidate_names_), np.array(errors))
+    names = list(dict.fromkeys(chain(reader.candidate_names_, *picks)))
+    supports = pd.DataFrame([np.isin(names, picked) for picked in picks], columns=names)
+    return Stability(supports, np.array(errors))
 
 
 @dataclass(frozen=True)
@@ -141,5 +150,5 @@ def _select(job: _Job, seed: int) -> tuple[np.ndarray, float]:
     X, y, groups = (
         None if data is None else _safe_indexing(data, rows) for data in (job.X, job.y, job.groups)
     )
-    selector = clone(job.template).set_params(random_state=seed).fit(X, y, groups)
-    return selector.support_, selector.error_
+    selector = copy.copy(job.template).set_params(random_state=seed).fit(X, y, groups)
+    return selector.get_feature_names_out(), selector.error_

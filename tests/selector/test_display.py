@@ -26,7 +26,7 @@ def test_points_intervals_and_bands_are_marked_where_they_are(ax):
     assert point.get_xdata()[0] == 20
     assert (interval.get_x(), interval.get_width()) == (30, 20)
     assert (band.get_y(), band.get_height()) == (0, 2)
-    assert ax.get_title() == "Selected: moment(1)"
+    assert ax.get_title() == "Also selected: moment(1)"
     np.testing.assert_array_equal(ax.collections[0].get_segments()[0][:, 1], curves[0, ::-1])
 
 

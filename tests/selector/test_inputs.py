@@ -1,5 +1,6 @@
 """Curves as users hold them, and what goes wrong with them."""
 
+from io import StringIO
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,8 @@ from selector.plain import target, walks
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import StandardScaler
 
 from functional_select import (
     BlindingSelector,
@@ -198,3 +200,43 @@ def test_bad_objectives(objective, y, message):
 def test_bad_settings(settings, groups, message):
     with pytest.raises(ValueError, match=message):
         selector(**settings).fit(CURVES, LABELS, groups)
+
+
+@pytest.mark.parametrize(
+    ("labels", "grid"),
+    [
+        (["age_1", "age_1.5", "age_12"], [1, 1.5, 12]),
+        (["900nm", "850nm", "800nm"], [900, 850, 800]),
+        (["t-1", "t-2", "t-5"], [1, 2, 5]),
+        (["t-2", "t0", "t5"], [-2, 0, 5]),
+        (["x_3", "x_4", "y_3", "y_4"], [0, 1, 2, 3]),
+        (["0", "0.1", "1", "1.1"], [0, 0.1, 1, 1.1]),
+    ],
+)
+def test_labels_with_a_number_inside_give_the_grid(labels, grid):
+    frame = pd.DataFrame(CURVES[:, : len(labels)], columns=labels)
+    assert LocalAverages(1).fit(frame).grid_.tolist() == grid
+
+
+def test_a_repeated_csv_header_is_not_read_as_positions():
+    frame = pd.read_csv(StringIO("0,1,2,0,1,2\n1,2,3,4,5,6"))
+    with pytest.raises(ValueError, match=r"from '0\.1' on look like a repeat"):
+        LocalAverages(1).fit(frame)
+
+
+def test_a_range_is_refused_where_a_candidate_has_no_known_place():
+    features = make_union(LocalAverages(2), StandardScaler())
+    with pytest.raises(ValueError, match="place of 'standardscaler__x0'"):
+        selector(features=features, exclude=[(0, 3)]).fit(CURVES, LABELS)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model"),
+    [(ScalarRegressionError, LinearRegression), (MatchingError, LogisticRegression)],
+)
+def test_score_notices_that_the_model_was_refitted(kind, model):
+    model = model().fit(CURVES / 10, CURVES[:, 5] > 0)
+    fitted = selector(kind(model)).fit(CURVES / 10)
+    model.fit(CURVES / 10, CURVES[:, 0] > 0)
+    with pytest.raises(ValueError, match="outputs have changed"):
+        fitted.score(CURVES / 10)

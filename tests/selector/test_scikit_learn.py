@@ -5,7 +5,7 @@ from selector.plain import KINDS, target, walks
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
@@ -110,7 +110,7 @@ def test_groups_are_routed():
 def test_the_grid_reaches_features_and_models():
     curves, grid = walks(), np.arange(8.0) ** 2
     features = make_union(fs.LocalAverages(2), fs.Moments(1, grid=np.arange(8)))
-    model = make_pipeline(StandardScaler(), fs.FunctionalPCA(3), fs.FunctionalLinearRegression())
+    model = make_pipeline(StandardScaler(), fs.FunctionalPCA(3), LinearRegression())
     selector = fs.BlindingSelector(
         fs.ScalarRegressionError(model), features=features, grid=grid, n_features_to_select=1
     ).fit(curves, curves[:, 3])
@@ -122,13 +122,16 @@ def test_the_grid_reaches_features_and_models():
     assert not hasattr(selector, "inverse_transform")
 
 
-@pytest.mark.parametrize(("step", "name"), [(np.abs, "mean(0..49)"), (np.diff, "mean(0..6)")])
-def test_the_grid_passes_steps_that_keep_the_number_of_points(step, name):
-    features = make_pipeline(FunctionTransformer(step), fs.LocalAverages(1))
-    selector = fs.BlindingSelector(
-        "pca", features=features, grid=np.arange(8) ** 2, n_features_to_select=1
-    )
-    assert selector.fit(walks()).get_feature_names_out().tolist() == [name]
+def test_the_grid_passes_only_steps_that_keep_the_number_of_points():
+    def pick(step, family):
+        features = make_pipeline(FunctionTransformer(step), family)
+        selector = fs.BlindingSelector("pca", features=features, grid=np.arange(8) ** 2, tol=9)
+        return selector.fit(walks()).get_feature_names_out().tolist()
+
+    assert pick(np.abs, fs.LocalAverages(1)) == ["mean(0..49)"]
+    assert pick(np.diff, fs.LocalAverages(1, grid=np.arange(1, 8) ** 2)) == ["mean(1..49)"]
+    with pytest.raises(ValueError, match="curves of 8 points into 7"):
+        pick(np.diff, fs.LocalAverages(1))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -5,6 +5,7 @@ from selector.plain import KINDS, target, walks
 from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_union
 
@@ -222,3 +223,21 @@ def test_stability_keeps_groups_whole_and_bands_fixed():
     selector = BlindingSelector(Counting(), features=OccupationMeasure(4), n_features_to_select=1)
     result = selection_stability(selector, curves, groups, groups=groups, n_resamples=4)
     assert list(result.supports) == list(OccupationMeasure(4).fit(curves).get_feature_names_out())
+
+
+def test_stability_does_not_leak_labels_through_supervised_features():
+    noise, labels = np.random.default_rng(0).normal(size=(60, 300)), np.arange(60) % 2
+    selector = BlindingSelector("matching", features=SelectKBest(k=3), n_features_to_select=2)
+    frequencies = selection_stability(selector, noise, labels, n_resamples=30).frequencies
+    assert frequencies.sum() == pytest.approx(2)
+    assert frequencies.max() < 0.6
+    assert len(frequencies) > 8
+
+
+@pytest.mark.parametrize("give_y", [False, True])
+def test_stability_uses_a_fitted_model_as_it_is(give_y):
+    curves = walks()
+    objective = ScalarRegressionError(LinearRegression().fit(curves, curves[:, 2]))
+    selector = BlindingSelector(objective, n_features_to_select=1)
+    result = selection_stability(selector, curves, curves[:, 7] if give_y else None, n_resamples=3)
+    assert result.frequencies["x2"] == 1
