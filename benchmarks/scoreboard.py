@@ -46,6 +46,7 @@ class Run(NamedTuple):
 
     seconds: float
     evaluations: float
+    in_model: float  # share of the time
     values: np.ndarray
 
 
@@ -83,15 +84,17 @@ class Result:
 
 
 def measure(explain: Callable[[Function], np.ndarray], function: Function) -> Run:
-    sizes = []
+    sizes, times = [], []
 
     def counted(X: np.ndarray) -> np.ndarray:
+        outputs, seconds = timed(function, X)
         sizes.append(len(X))
-        return function(X)
+        times.append(seconds)
+        return outputs
 
     np.random.seed(0)  # noqa: NPY002 (shap draws from the global state)
     values, seconds = timed(explain, counted)
-    return Run(seconds / len(values), sum(sizes) / len(values), values)
+    return Run(seconds / len(values), sum(sizes) / len(values), sum(times) / seconds, values)
 
 
 def run_ours(case: Case, background: np.ndarray, n_rows: int) -> Run:
@@ -153,10 +156,11 @@ def against_kernel(results: list[Result]) -> Iterator[list[Any]]:
             *(f"{r.truth.error_of(run.values):.2%}" for run in (r.ours, kernel)),
             *(float(run.evaluations) for run in (r.ours, kernel)),
             *(run.seconds * 1e3 for run in (r.ours, kernel)),
+            f"{r.ours.in_model:.0%}",
             r.speed_up,
             10 * kernel.seconds / r.ten_rows,
         ]
-    yield ["**geometric mean**", *[""] * 7, gmean([r.speed_up for r in results]), ""]
+    yield ["**geometric mean**", *[""] * 8, gmean([r.speed_up for r in results]), ""]
 
 
 def at_equal_error(results: list[Result]) -> Iterator[list[Any]]:
@@ -178,6 +182,7 @@ def report(results: list[Result], label: str) -> None:
         "its evaluations",
         "our ms",
         "its ms",
+        "ours in the model",
         "speed-up",
         "on 10 rows",
     ]
