@@ -22,6 +22,7 @@ _MIN_WALKS = 32  # fewer give standard errors that cannot be trusted
 _MIN_REPEATS = 24  # likewise, of second visits to slots
 # Rows tend to stop when their variance happens to look small, so we aim a little under it.
 _MARGIN = 0.92
+_OWN_SHARE = 0.6
 _ALWAYS_EXACT = 1024  # evaluations for which enumeration is not worth avoiding
 _CHUNK_EVALUATIONS = 2**19
 _ROUND_BYTES = 2**26
@@ -140,8 +141,10 @@ class Corrector:
 
     def _walks_needed(self, done: int, estimate: Estimate) -> int:
         values, variance, per_walk = estimate
-        # The mean of the two scales and not their maximum, so that the pooled error meets tol too.
-        scale = (self.calibration.mean_square + np.vdot(values, values) / values.size) / 2
+        # A mean of the two scales and not their maximum, so that the pooled error meets tol too.
+        # It leans to the row's own, or a batch of rows with small values would be far above tol.
+        own = np.vdot(values, values) / values.size
+        scale = _OWN_SHARE * own + (1 - _OWN_SHARE) * self.calibration.mean_square
         target, error = _MARGIN * self.tol**2 * scale, variance.sum() / values.size
         if error <= max(target, self._rounding):
             return done

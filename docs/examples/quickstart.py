@@ -23,7 +23,7 @@ print("1. SHAP values of a network's log-odds, on the breast cancer data")
 cancer = load_breast_cancer()
 X, y = cancer.data, cancer.target
 X_train, X_test, y_train, _ = train_test_split(X, y, random_state=0)
-network = MLPClassifier((64, 32), max_iter=500, random_state=0)
+network = MLPClassifier((64, 32), alpha=0.1, max_iter=500, random_state=0)
 model = make_pipeline(StandardScaler(), network).fit(X_train, y_train)
 background = X_train[:100]  # for KernelExplainer's sake: ours takes the whole table
 
@@ -46,6 +46,7 @@ theirs = (time.perf_counter() - start) / N_COMPARED
 
 print("   Computing a reference: KernelExplainer with 15 times its usual budget...", flush=True)
 reference = run_kernel(N_COMPARED, nsamples=32_000)
+assert np.isfinite(reference).all(), "A probability was rounded to 1, which has no logit."
 our_values = FourierShapExplainer(model).fit(background).shap_values(X_test[:N_COMPARED])
 for name, seconds, values in [
     ("FourierShapExplainer", ours, our_values),
