@@ -83,7 +83,9 @@ class LeastSquares:
             score += (left @ (right * direction).T) ** 2
         some = slice(max(len(signal) // 4, min(len(signal), 4096)))  # norms need fewer rows
         norms = np.square(left[:, some]) @ np.square(right[:, some]).T
-        score /= norms + 0.01 * some.stop  # an atom that few rows reach scores by luck
+        # An atom that few rows reach scores by luck, and its norm may have missed them.
+        kurtosis = np.outer(self.kurtosis[parents].prod(axis=1), self.kurtosis[modes])
+        score /= (norms + 0.01 * some.stop) * (1 + 10 * kurtosis / len(signal))
         players = np.append(self.basis.player, -1)[parents]
         score[(players[:, :, None] == self.basis.player[modes]).any(axis=1)] = 0
         # An atom of order s can arise from s parents, and may be in the fit already.
