@@ -21,7 +21,7 @@ DECIMALS = 10
 _CALL_CELLS = 2**20
 _CACHED_CELLS = 2**17
 _CALL_SECONDS = 0.25  # Ctrl-C waits for one call
-_CHEAP_SECONDS = 1e-6
+_CHEAP_SECONDS, _SLOW_SECONDS = 1e-6, 3e-5  # of a model, for one curve
 _N_ROUNDS = 8
 _LONGEST_ROUND = 2048
 
@@ -91,7 +91,8 @@ class Scorer:
     def losses(self, subsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Give each curve's term of the rescaled objective, of shape (subsets, rows)."""
         values, finish, original = self.route
-        cells = _CALL_CELLS if self.model_seconds else _CACHED_CELLS
+        # A slow model tends to pay for each call, and a quick one for leaving the cache.
+        cells = int(np.interp(self.model_seconds, [0, _SLOW_SECONDS], [_CACHED_CELLS, _CALL_CELLS]))
         per_call = int(min(cells / values.shape[1], _CALL_SECONDS / self._seconds_per_curve))
         losses = np.empty((len(subsets), len(rows)))
         for part in gen_batches(len(rows), max(1, per_call)):
