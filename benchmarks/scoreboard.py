@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import Memory
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
@@ -225,9 +226,13 @@ def plot(results: list[Result], path: Path) -> None:
         error = 100 * r.truth.error_of(r.ours.values[:N_PEER_ROWS])
         ax.plot(r.ours.seconds * 1e3, error, "k*", markersize=13, label="fourier_shap")
         ax.set_title(r.name, fontsize=10)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 3)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
     figure.supxlabel("milliseconds a row")
     figure.supylabel("error, %")
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=9)
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.savefig(path, dpi=80)
 
 
