@@ -91,7 +91,7 @@ class SelectionDisplay:
             if axis not in ("grid", "level"):
                 unplaced.append(name)
             else:
-                self.marks_.append(_mark(ax, name, axis, low, high))
+                self.marks_.append(_mark(ax, name, axis, low, high, len(self.marks_) % 2 == 0))
         if unplaced:
             opening = "Also selected: " if self.marks_ else "Selected: "
             ax.set_title(opening + ", ".join(unplaced), parse_math=False, wrap=True)
@@ -224,8 +224,8 @@ class StabilityDisplay:
         return self
 
 
-def _mark(ax: "Axes", name: str, axis: str, low: float, high: float) -> Any:
-    """Draw and name one line or band."""
+def _mark(ax: "Axes", name: str, axis: str, low: float, high: float, far: bool) -> Any:
+    """Draw one line or band, and name it at one end. Neighbours take turns, or would overprint."""
     upright = axis == "grid"
     line, band = (ax.axvline, ax.axvspan) if upright else (ax.axhline, ax.axhspan)
     if low == high:
@@ -234,14 +234,14 @@ def _mark(ax: "Axes", name: str, axis: str, low: float, high: float) -> Any:
         view = ax.get_xlim() if upright else ax.get_ylim()
         low, high = max(low, min(view)), min(high, max(view))
         mark = band(low, high, facecolor=(_MARK, 0.15), edgecolor=(_MARK, 0.4))
-    middle = (low + high) / 2
+    middle, end = (low + high) / 2, 0.98 if far else 0.02
     ax.annotate(
         name,
-        (middle, 0.98) if upright else (0.99, middle),
+        (middle, end) if upright else (end, middle),
         xycoords=ax.get_xaxis_transform() if upright else ax.get_yaxis_transform(),
         rotation=90 if upright else 0,
-        ha="center" if upright else "right",
-        va="top" if upright else "center",
+        ha="center" if upright else "right" if far else "left",
+        va="center" if not upright else "top" if far else "bottom",
         fontsize="small",
         bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5},
         parse_math=False,
