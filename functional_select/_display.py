@@ -86,7 +86,8 @@ class SelectionDisplay:
         """Draw on ``ax``, or on a new figure."""
         ax = open_axes(self, ax)
         self._draw_curves(ax)
-        self.marks_, unplaced = [], []
+        self.marks_: list[Any] = []
+        unplaced = []
         for name, (axis, low, high) in zip(self.names, self.regions, strict=True):
             if axis not in ("grid", "level"):
                 unplaced.append(name)
