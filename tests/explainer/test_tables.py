@@ -74,20 +74,21 @@ def test_an_object_array_works(clean):
     assert_allclose(explainer.shap_values(X[120:].to_numpy().tolist()), expected, atol=1e-9)
 
 
-STRANGERS = {
-    "smoker": "pipe",
-    "work": "mine",
-    "age": np.nan,
-    "married": np.nan,
-    "bmi": 70.0,
-}
+STRANGERS = [
+    ("smoker", "pipe"),
+    ("work", "mine"),
+    ("age", np.nan),
+    ("married", np.nan),
+    ("bmi", 70.0),
+    ("bmi", 4000.0),
+]
 
 
 @pytest.mark.parametrize("form", ["floats", "nullable", "polars", "polars enum"])
-@pytest.mark.parametrize("column", STRANGERS)
-def test_rows_unlike_the_background(form, column, clean):
+@pytest.mark.parametrize(("column", "value"), STRANGERS)
+def test_rows_unlike_the_background(form, column, value, clean):
     X = clean[0]
-    rows = X[120:].assign(**{column: STRANGERS[column]})
+    rows = X[120:].assign(**{column: value})
     explainer = explainer_of(risk, FORMS[form](X[:120]))
     given = pl.from_pandas(rows) if "polars" in form else rows
     assert relative_error(explainer.shap_values(given), exact_values(risk, X[:120], rows)) < 0.03
@@ -176,12 +177,13 @@ def test_columns_are_matched_by_name_or_refused(clean):
         (pd.concat([rows, rows.age], axis=1), "repeated:\n- age"),
         (rows.to_numpy(), "Pass a frame"),
         (rows.assign(bmi="high"), "'bmi' held numbers.*'high'"),
-        (pl.from_pandas(rows).lazy(), "collect"),
         (rows[:0], "no rows"),
         (rows.iloc[0], "Reshape"),
     ]:
-        with pytest.raises((ValueError, TypeError), match=message):
+        with pytest.raises(ValueError, match=message):
             explainer.shap_values(bad)
+    with pytest.raises(TypeError, match="collect"):
+        explainer.shap_values(pl.from_pandas(rows).lazy())
 
 
 def test_labels_that_are_numbers_are_names_too():
