@@ -236,13 +236,18 @@ def _mark(ax: "Axes", name: str, axis: str, low: float, high: float, far: bool) 
         low, high = max(low, min(view)), min(high, max(view))
         mark = band(low, high, facecolor=(_MARK, 0.15), edgecolor=(_MARK, 0.4))
     middle, end = (low + high) / 2, 0.98 if far else 0.02
+    place: dict[str, Any]
+    align: dict[str, Any]
+    if upright:
+        place = {"xy": (middle, end), "xycoords": ax.get_xaxis_transform(), "rotation": 90}
+        align = {"ha": "center", "va": "top" if far else "bottom"}
+    else:
+        place = {"xy": (end, middle), "xycoords": ax.get_yaxis_transform()}
+        align = {"ha": "right" if far else "left", "va": "center"}
     ax.annotate(
         name,
-        (middle, end) if upright else (end, middle),
-        xycoords=ax.get_xaxis_transform() if upright else ax.get_yaxis_transform(),
-        rotation=90 if upright else 0,
-        ha="center" if upright else "right" if far else "left",
-        va="center" if not upright else "top" if far else "bottom",
+        **place,
+        **align,
         fontsize="small",
         bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1.5},
         parse_math=False,

@@ -26,16 +26,19 @@ def as_number(label: Any) -> float:
 
 def _label_positions(labels: Sequence[Any]) -> np.ndarray:
     """Read labels that are numbers, or the same text around a number, as in 'age_12' or '850nm'."""
-    matches = [_NUMBERED.fullmatch(str(label)) for label in labels]
     numbers = np.array([as_number(label) for label in labels])
-    if np.isnan(numbers).any() and all(matches):
-        before, digits, after = zip(*(match.groups() for match in matches if match), strict=True)
-        stems = {text.removesuffix("-") for text in before}
-        if len(stems) == len(set(after)) == 1:
-            # A dash in every label is a separator, and in only some a sign.
-            signs = [-1 if len(set(before)) > 1 and text[-1:] == "-" else 1 for text in before]
-            return np.array(digits, dtype=np.float64) * signs
-    return numbers
+    if not np.isnan(numbers).any():
+        return numbers
+    parts = [match.groups() for label in labels if (match := _NUMBERED.fullmatch(str(label)))]
+    if len(parts) < len(labels):
+        return numbers
+    before, digits, after = zip(*parts, strict=True)
+    if len({text.removesuffix("-") for text in before}) > 1 or len(set(after)) > 1:
+        return numbers
+    # A dash in every label is a separator, and in only some a sign.
+    signed = len(set(before)) > 1
+    signs = [-1 if signed and text.endswith("-") else 1 for text in before]
+    return np.array(digits, dtype=np.float64) * signs
 
 
 def resolve_grid(
