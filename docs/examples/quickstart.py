@@ -31,13 +31,14 @@ print("   Compiling, which happens once for each install...", flush=True)
 FourierShapExplainer(model).fit(background)(X[:2])
 
 start = time.perf_counter()
-explanation = FourierShapExplainer(model).fit(background)(X)
+explainer = FourierShapExplainer(model).fit(background)
+explanation = explainer(X)
 ours = (time.perf_counter() - start) / len(X)
 
 
 def run_kernel(n_rows, **options):
-    explainer = shap.KernelExplainer(lambda X: logit(model.predict_proba(X)[:, 1]), background)
-    return explainer.shap_values(X_test[:n_rows], l1_reg=0, silent=True, **options)
+    kernel = shap.KernelExplainer(lambda X: logit(model.predict_proba(X)[:, 1]), background)
+    return kernel.shap_values(X_test[:n_rows], l1_reg=0, silent=True, **options)
 
 
 start = time.perf_counter()
@@ -47,7 +48,7 @@ theirs = (time.perf_counter() - start) / N_COMPARED
 print("   Computing a reference: KernelExplainer with 15 times its usual budget...", flush=True)
 reference = run_kernel(N_COMPARED, nsamples=32_000)
 assert np.isfinite(reference).all(), "A probability was rounded to 1, which has no logit."
-our_values = FourierShapExplainer(model).fit(background).shap_values(X_test[:N_COMPARED])
+our_values = explainer.shap_values(X_test[:N_COMPARED])
 for name, seconds, values in [
     ("FourierShapExplainer", ours, our_values),
     ("shap.KernelExplainer", theirs, kernel_values),
