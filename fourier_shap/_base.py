@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from ._data.schema import Schema
+from ._data.tables import Table, as_table
 from ._runtime import is_fitted
-from ._schema import Schema
-from ._tables import Table, as_table
 
 
 class ModelWrapper(TransformerMixin, BaseEstimator):

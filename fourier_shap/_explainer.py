@@ -14,17 +14,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from ._base import ModelWrapper, drop_single_output
-from ._calibration import Calibration
-from ._correction import Corrector, least_evaluations
+from ._data.tables import Table, as_table, select_columns
 from ._explanation import build_explanation
-from ._interactions import lay_out, measure_error
-from ._reader import Reader
+from ._io.archive import Saved, read_file, reconnect, witness_of, write_file
+from ._methods.interactions import lay_out, measure_error
+from ._methods.lookup import Reader
+from ._methods.route import Reading, correct_rows, prepare, read_rows, rows_to_correct
+from ._methods.sampling.calibration import Calibration
+from ._methods.sampling.permutations import Walker
+from ._methods.sampling.sampler import Corrector, least_evaluations
 from ._runtime import Verbose, all_or_nothing
-from ._solver import Reading, correct_rows, prepare, read_rows, rows_to_correct
-from ._storage import Saved, read_file, reconnect, witness_of, write_file
 from ._surrogate import FourierSurrogate
-from ._tables import Table, as_table, select_columns
-from ._walks import Walker
 
 MAX_INTERACTIONS = 2**30  # values in one result
 _SHARED = ("output", "measure", "feature_groups", "n_jobs", "random_state", "verbose")

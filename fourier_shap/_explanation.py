@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ._base import drop_single_output
-from ._codes import HUGE
-from ._schema import Schema
-from ._tables import Table
+from ._data.codes import HUGE
+from ._data.schema import Schema
+from ._data.tables import Table
 
 
 def build_explanation(

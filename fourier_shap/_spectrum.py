@@ -13,8 +13,8 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
-from ._expansion import Expansion, distinct_rows
-from ._game import Game
+from ._fourier.expansion import Expansion, distinct_rows
+from ._models.game import Game
 
 _N_RESIDUAL_ROWS = 2**13
 _ROUNDING = 1e-26  # of the total energy

@@ -11,15 +11,15 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state, check_scalar
 
 from ._base import ModelWrapper, drop_single_output
-from ._domain import Domain
-from ._expansion import atom_values
-from ._fit import Fit, Settings, fit_expansion
-from ._game import Game, Rows
-from ._model import OUTPUTS
+from ._data.schema import Schema
+from ._data.tables import as_table
+from ._fourier.domain import Domain
+from ._fourier.expansion import atom_values
+from ._fourier.fit import Fit, Settings, fit_expansion
+from ._models.game import Game, Rows
+from ._models.outputs import OUTPUTS
 from ._runtime import Verbose, all_or_nothing, check_option, fitted_model, is_fitted
-from ._schema import Schema
 from ._spectrum import Spectrum, build_spectrum, sample_residual
-from ._tables import as_table
 
 MAX_TRANSFORM = 2**30  # rows times atoms
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_scalar
 
-from .._grid import MAX_TABLE
+from .._fourier.grid import MAX_TABLE
 from .._surrogate import FourierSurrogate
 from ._checks import check_kernel_size, check_not_negative
 

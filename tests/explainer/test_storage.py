@@ -149,7 +149,7 @@ def test_foreign_newer_and_oversized_files_are_refused(tmp_path, monkeypatch):
     np.savez(tmp_path / "foreign.npz", x=[1])
     with pytest.raises(ValueError, match="not a file that"):
         load(tmp_path / "foreign.npz")
-    monkeypatch.setattr("fourier_shap._storage.MAX_BYTES", 1000)
+    monkeypatch.setattr("fourier_shap._io.archive.MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="limit of a file"):
         load(FILES / "version1_grid.fshap")
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._basis import STEP
-from ._calibration import Calibration, calibrate, choose_rows
-from ._closed_form import ClosedForm
-from ._correction import Corrected, Corrector
-from ._fit import Fit
-from ._game import Game
-from ._reader import Reader
-from ._runtime import Verbose, map_chunks, progress_bar
-from ._tables import Table
-from ._walks import Subjects, Walker
+from .._data.tables import Table
+from .._fourier.basis import STEP
+from .._fourier.closed_form import ClosedForm
+from .._fourier.fit import Fit
+from .._models.game import Game
+from .._runtime import Verbose, map_chunks, progress_bar
+from .lookup import Reader
+from .sampling.calibration import Calibration, calibrate, choose_rows
+from .sampling.permutations import Subjects, Walker
+from .sampling.sampler import Corrected, Corrector
 
 # The atoms of a complete grid that serve the rows off it.
 _CONTROL_ATOMS, _CONTROL_ORDER = 1024, 6

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._calibration import Calibration
-from ._runtime import kernel
+from ..._runtime import kernel
+from .calibration import Calibration
 
 _LENT_VISITS = 32
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ._basis import EXACT, LINEAR, STEP, Basis
-from ._calibration import Calibration
-from ._codes import KINDS
-from ._expansion import Expansion
-from ._fit import Fit
-from ._learn_basis import MAX_LEVELS
-from ._reader import Reader
-from ._schema import Schema
+from .._data.codes import KINDS
+from .._data.schema import Schema
+from .._fourier.basis import EXACT, LINEAR, STEP, Basis
+from .._fourier.expansion import Expansion
+from .._fourier.fit import Fit
+from .._fourier.learn_basis import MAX_LEVELS
+from .._methods.lookup import Reader
+from .._methods.sampling.calibration import Calibration
 
 
 def check_tables(fit: Fit, reader: Reader, calibration: Calibration, n_outputs: int) -> None:

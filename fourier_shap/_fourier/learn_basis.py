@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ._basis import EXACT, LINEAR, STEP, Axes, Basis, locate, project
-from ._game import Game, mixtures
-from ._schema import column_position
+from .._data.schema import column_position
+from .._models.game import Game, mixtures
+from .basis import EXACT, LINEAR, STEP, Axes, Basis, locate, project
 
 MAX_LEVELS = 256
 N_CURVES = 24

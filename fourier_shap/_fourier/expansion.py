@@ -12,9 +12,9 @@ from functools import cached_property
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._basis import Basis, Places
-from ._runtime import kernel
-from ._schema import Schema
+from .._data.schema import Schema
+from .._runtime import kernel
+from .basis import Basis, Places
 
 _LANES = 128  # rows that a kernel carries at once; their modes stay in the cache
 

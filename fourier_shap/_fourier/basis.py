@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._runtime import kernel
-from ._schema import Schema
+from .._data.schema import Schema
+from .._runtime import kernel
 
 # What an axis does between its knots.
 LINEAR, EXACT, STEP = 0, 1, 2

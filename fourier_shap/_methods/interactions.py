@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ._game import Game
-from ._reader import Reader
-from ._tables import Table
+from .._data.tables import Table
+from .._models.game import Game
+from .lookup import Reader
 
 _N_ROWS, _N_PAIRS, _N_DRAWS = 16, 32, 24
 

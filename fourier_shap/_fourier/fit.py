@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._basis import STEP, Basis
-from ._expansion import Expansion
-from ._game import Game, mixtures
-from ._grid import Cells, ExactTable, exact_expansion, fits_on_grid, grid_levels
-from ._learn_basis import lay_axes, learn_basis
-from ._runtime import Verbose, progress_bar
-from ._sparse_fit import STAGES, LeastSquares, grow_greedily, grow_in_stages
+from .._models.game import Game, mixtures
+from .._runtime import Verbose, progress_bar
+from .basis import STEP, Basis
+from .expansion import Expansion
+from .grid import Cells, ExactTable, exact_expansion, fits_on_grid, grid_levels
+from .learn_basis import lay_axes, learn_basis
+from .sparse_fit import STAGES, LeastSquares, grow_greedily, grow_in_stages
 
 MAX_ATOMS = 8192
 MAX_ORDER = 12

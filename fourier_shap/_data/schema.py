@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ._codes import HUGE, encode_column, encode_plain_row, hash_rows, kind_of
-from ._tables import ArrayTable, PandasRow, Table
+from .codes import HUGE, encode_column, encode_plain_row, hash_rows, kind_of
+from .tables import ArrayTable, PandasRow, Table
 
 MAX_PLAYERS = 2000
 

@@ -21,17 +21,17 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-from ._basis import EXACT, LINEAR
-from ._calibration import Calibration
-from ._codes import hash_rows
-from ._consistency import check_tables
-from ._fit import Fit
-from ._game import Game, Rows
-from ._grid import MAX_CELLS
-from ._reader import MANY_LEVELS, Reader
-from ._runtime import is_fitted
-from ._tables import as_table, select_columns
-from ._walks import Walker
+from .._data.codes import hash_rows
+from .._data.tables import as_table, select_columns
+from .._fourier.basis import EXACT, LINEAR
+from .._fourier.fit import Fit
+from .._fourier.grid import MAX_CELLS
+from .._methods.lookup import MANY_LEVELS, Reader
+from .._methods.sampling.calibration import Calibration
+from .._methods.sampling.permutations import Walker
+from .._models.game import Game, Rows
+from .._runtime import is_fitted
+from .checks import check_tables
 
 FORMAT, VERSION = "fourier-shap explainer", 1
 MAX_BYTES = 2**30  # of the arrays, unpacked

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg
 
-from ._basis import Basis
-from ._expansion import Expansion, atom_values, distinct_rows, tidy
+from .basis import Basis
+from .expansion import Expansion, atom_values, distinct_rows, tidy
 
 STAGES = (300, 4000, 2000)  # single modes, pairs and triples in the pool of Morales
 _STAGED_MODES = 5  # of each player, for pairs and triples

@@ -9,11 +9,11 @@ from math import prod
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._basis import Axes, Basis, Places
-from ._expansion import Expansion, tidy
-from ._game import Game
-from ._learn_basis import Axis
-from ._runtime import kernel
+from .._models.game import Game
+from .._runtime import kernel
+from .basis import Axes, Basis, Places
+from .expansion import Expansion, tidy
+from .learn_basis import Axis
 
 MAX_CELLS = 2**22
 MAX_TABLE = 2**25  # numbers in any one table

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._codes import hash_rows
-from ._model import Model, unwrap
-from ._runtime import Verbose, map_chunks, progress_bar, stop_if_abandoned
-from ._schema import Schema
-from ._tables import ArrayTable, Table, as_table
+from .._data.codes import hash_rows
+from .._data.schema import Schema
+from .._data.tables import ArrayTable, Table, as_table
+from .._runtime import Verbose, map_chunks, progress_bar, stop_if_abandoned
+from .outputs import Model, unwrap
 
 MAX_VALUES = 2**15  # players times outputs
 MAX_BACKGROUND_OUTPUTS = 2**25  # rows times outputs

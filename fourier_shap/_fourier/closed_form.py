@@ -14,8 +14,8 @@ from math import comb
 import numpy as np
 from scipy import sparse
 
-from ._expansion import Expansion, Readout, atom_values, distinct_rows, tidy
-from ._game import Game
+from .._models.game import Game
+from .expansion import Expansion, Readout, atom_values, distinct_rows, tidy
 
 # An atom of order s has 2^s parts under the joint measure.
 MAX_PARTS = 2**22

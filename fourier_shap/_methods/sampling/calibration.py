@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._walks import Subjects, Walker
+from .permutations import Subjects, Walker
 
 _N_SOURCES = 24  # background rows for each calibration row, walked from twice
 

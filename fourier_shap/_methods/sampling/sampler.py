@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._calibration import Calibration
-from ._enumeration import enumerate_rows, enumeration_cost
-from ._tally import Estimate, Tally
-from ._walks import Subjects, Walker
+from ..enumeration import enumerate_rows, enumeration_cost
+from .calibration import Calibration
+from .moments import Estimate, Tally
+from .permutations import Subjects, Walker
 
 _MIN_WALKS = 32  # fewer give standard errors that cannot be trusted
 _MIN_REPEATS = 24  # likewise, of second visits to slots

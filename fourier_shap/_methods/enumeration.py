@@ -6,7 +6,7 @@ from math import comb
 
 import numpy as np
 
-from ._walks import Subjects, Walker
+from .sampling.permutations import Subjects, Walker
 
 _MAX_BACKGROUND = 2**12
 

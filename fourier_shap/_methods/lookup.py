@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ._basis import EXACT, ON_LEVEL, UNFAMILIAR, Axes, Places
-from ._closed_form import ClosedForm
-from ._expansion import Readout
-from ._grid import ExactTable, grid_levels
-from ._schema import Schema
+from .._data.schema import Schema
+from .._fourier.basis import EXACT, ON_LEVEL, UNFAMILIAR, Axes, Places
+from .._fourier.closed_form import ClosedForm
+from .._fourier.expansion import Readout
+from .._fourier.grid import ExactTable, grid_levels
 
 MANY_LEVELS = 64  # a column with more may be an identifier
 

@@ -9,14 +9,14 @@ from math import prod
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._basis import ON_LEVEL, STEP, Places
-from ._expansion import Readout
-from ._fit import Fit, constant_in_bins
-from ._game import Game
-from ._grid import MAX_CELLS, MAX_TABLE, Cells, grid_levels
-from ._runtime import Verbose
-from ._schema import Schema
-from ._tables import Table
+from .._data.schema import Schema
+from .._data.tables import Table
+from .._models.game import Game
+from .._runtime import Verbose
+from .basis import ON_LEVEL, STEP, Places
+from .expansion import Readout
+from .fit import Fit, constant_in_bins
+from .grid import MAX_CELLS, MAX_TABLE, Cells, grid_levels
 
 _BATCH = 4096
 

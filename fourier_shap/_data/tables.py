@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ._runtime import kernel
+from .._runtime import kernel
 
 # Whole numbers beyond this lose digits as floats.
 LARGEST_EXACT = 2**53

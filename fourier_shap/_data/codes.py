@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._runtime import kernel
-from ._tables import LARGEST_EXACT
+from .._runtime import kernel
+from .tables import LARGEST_EXACT
 
 KINDS = ("numbers", "times", "labels")
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ._codes import hash_cells, hash_rows
-from ._expansion import Expansion
-from ._game import Game
-from ._runtime import kernel
-from ._tables import Table
+from ..._data.codes import hash_cells, hash_rows
+from ..._data.tables import Table
+from ..._fourier.expansion import Expansion
+from ..._models.game import Game
+from ..._runtime import kernel
 
 _LANES = 128
 _GROUP_EVALUATIONS = 2**20  # among which repeated rows are found

@@ -1,0 +1,1 @@
+"""The user's rows: containers, cells as numbers, columns as players, and the background."""

@@ -1,0 +1,1 @@
+"""Ways to get SHAP values, and the one place that chooses among them."""

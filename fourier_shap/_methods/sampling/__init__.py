@@ -1,0 +1,1 @@
+"""Antithetic permutation sampling, stratified by background row, with a control variate."""
