@@ -15,7 +15,8 @@ from .._data.codes import hash_rows
 from .._data.schema import Schema
 from .._data.tables import ArrayTable, Table, as_table
 from .._runtime import Verbose, map_chunks, progress_bar, stop_if_abandoned
-from .outputs import Model, unwrap
+from .layers import unwrap
+from .outputs import Model
 
 MAX_VALUES = 2**15  # players times outputs
 MAX_BACKGROUND_OUTPUTS = 2**25  # rows times outputs

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from sklearn.utils import gen_batches
+
+from .calls import (
+    METHODS,
+    Call,
+    as_numbers,
+    call_model,
+    log_probability_calls,
+    public_call,
+    score_calls,
+    side_by_side,
+)
+from .classes import Membership, classes_of, find_membership, names_by_target
+from .layers import descend, final_estimator, lineage, owner, unwrap
+from .links import Probabilities, ProbabilityLogits, ScoreLogits, find_link, logit_of_certainty
 
 OUTPUTS = ("auto", "logit", "probability", "decision", "prediction")
 
-_METHODS = {
-    "logit": "predict_proba",
-    "probability": "predict_proba",
-    "decision": "decision_function",
-    "prediction": "predict",
-}
-# Classes go by name, so that no optional library is imported.
+Rows = Callable[[], Any]  # gives a new copy each time, as a model may change what it is given
+
 _LOGISTIC_LINK = {
     "LogisticRegression",
     "LogisticRegressionCV",
@@ -36,204 +47,254 @@ _LOGISTIC_LINK = {
     "BernoulliNB",
     "CategoricalNB",
 }
-_RAW_PREDICT: dict[str, dict[str, Any]] = {
-    "LGBMClassifier": {"raw_score": True},
-    "XGBClassifier": {"output_margin": True},
-    "CatBoostClassifier": {"prediction_type": "RawFormulaVal"},
-}
-_SCORE_METHODS = ("decision_function", "predict_joint_log_proba", "predict_log_proba")
-# Wrappers: the attribute that holds the inner model, and whether rows are transformed on the way.
-_WRAPPERS = {
-    "FrozenEstimator": ("estimator", False),
-    "BaseSearchCV": ("best_estimator_", False),
-    "FixedThresholdClassifier": ("estimator_", False),
-    "TunedThresholdClassifierCV": ("estimator_", False),
-    "SelfTrainingClassifier": ("estimator_", False),
-    "StackingClassifier": ("final_estimator_", True),
-    "RFE": ("estimator_", True),
-}
+_BATCH = 2**13  # background rows in one call, while looking for labels
+_ROUNDING = 1e-6  # how far a probability in single precision may stray from [0, 1]
 
 
 @dataclass(frozen=True)
 class Model:
-    """A fitted model, and how to read the output that is explained."""
+    """A fitted model, and how to read the output that is explained.
+
+    Only ``estimator`` holds the model, so the tail of the same pipeline can take its place.
+    """
 
     estimator: Any
     output: str
-    scores: str | None = None  # where logits come from, if not from the probabilities
-    binary: bool = False  # two probabilities that sum to one, of which we keep the second
+    call: Call
+    width: int  # columns that the call returns
+    convert: Callable[[np.ndarray], np.ndarray] = as_numbers  # from those to all the outputs
     clip: float = np.inf  # the logit of a probability of one
+    names: tuple[str, ...] = ()
+    column: int | None = None  # the one output that is explained, if there is a target
+    opposite: bool = False  # the target is the first of two classes
 
     @classmethod
-    def probe(cls, estimator: Any, output: str, rows: Any) -> Model:
-        """Decide how to call a model. ``rows()`` gives a new copy of a few rows."""
-        if output == "auto":
-            output = _default_output(estimator)
-        if _method(estimator, output) is None:
-            raise TypeError(
-                f"output={output!r} needs a model with {_METHODS[output]}, or a function; got "
-                f"{type(estimator).__name__}."
-            )
-        model = cls(estimator, output)
-        if output not in ("logit", "probability"):
-            return model
-        p = model._read(rows())
-        if p.min() < -1e-6 or p.max() > 1 + 1e-6:
-            raise ValueError(
-                f"output={output!r} needs probabilities, but the model returned values from "
-                f"{p.min():.3g} to {p.max():.3g}. Pass a function that returns the scores "
-                "to explain, and leave output='auto'."
-            )
-        one_target = p.shape[1] == 2 and not isinstance(getattr(estimator, "classes_", 0), list)
-        model = replace(model, binary=one_target and np.allclose(p.sum(1), 1, atol=1e-5))
-        if output == "probability":
-            return model
-        precision = np.finfo(p.dtype if p.dtype.kind == "f" else float).eps
-        model = replace(model, clip=float(-np.log(float(precision))))
-        wanted = p[:, 1:] if model.binary else p
-        for scores in _score_sources(unwrap(estimator)[-1][0]):
-            candidate = replace(model, scores=scores)
-            try:
-                found = expit(candidate(rows()))
-            except ValueError:
-                continue
-            if found.shape == wanted.shape and np.allclose(found, wanted, rtol=0, atol=1e-5):
-                return candidate
-        return model
+    def probe(
+        cls,
+        estimator: Any,
+        output: str,
+        rows: Rows,
+        target: Any = None,
+        background: Rows | None = None,
+    ) -> Model:
+        """Decide how to call a model, from what it returns for a few dozen ``rows()``.
+
+        ``background()`` is called only for a model that predicts labels and does not list them.
+        """
+        resolved = _default_output(estimator) if output == "auto" else output
+        if resolved == "prediction":
+            model = _probe_prediction(estimator, rows, background or rows)
+        elif resolved == "decision":
+            model = _probe_decision(estimator, rows)
+        else:
+            model = _probe_probability(estimator, resolved, rows, auto=output == "auto")
+        model = replace(model, names=tuple(_names(model, model(rows()).shape[1])))
+        return model if target is None else _aim(model, target)
 
     def __call__(self, X: Any) -> np.ndarray:
-        values = np.array(self._read(X), float, order="C")
-        if self.scores is not None:
-            values = _logit_of_scores(values)
-            values[np.isinf(values)] = self.clip * np.sign(values[np.isinf(values)])
-        elif self.output == "logit":
-            p, rest = (values[:, 1:], values[:, :1]) if self.binary else (values, 1 - values)
-            with np.errstate(divide="ignore"):
-                values = np.log(p.clip(0)) - np.log(rest.clip(0))
-            values = values.clip(-self.clip, self.clip)
-        elif self.binary:
-            values = values[:, 1:].copy()
-        bad = ~np.isfinite(values).all(axis=1)
-        if bad.any():
-            row = int(bad.argmax())
+        returned = _matrix(self.call, self.estimator, X)
+        if returned.shape[1] != self.width:
             raise ValueError(
-                f"The model returned NaN or infinity for {bad.sum()} of {len(bad)} rows, such as\n"
-                f"{X[row : row + 1]}\nIt must give a finite output for rows that mix the values "
-                "of two rows. Use feature_groups for columns that cannot vary apart."
+                f"The model returned shape {returned.shape} for {len(returned)} rows, but "
+                f"{self.width} outputs for each row before. Their number must not vary."
+            )
+        values = self.convert(returned)
+        if self.column is not None:
+            values = values[:, self.column, None].copy()
+        if self.opposite:
+            values = 1 - values if self._is_share else -values
+        if not np.isfinite(values).all():
+            bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
+            raise ValueError(
+                f"The model returned NaN or infinity for {len(bad)} of {len(values)} rows, such "
+                f"as\n{X[int(bad[0]) : int(bad[0]) + 1]}\nIt must give a finite output for rows "
+                "that mix the values of two rows. Use feature_groups for columns that cannot vary "
+                "apart."
             )
         return values
 
     def output_names(self, n_outputs: int) -> list[str]:
-        """Class labels where the outputs are classes, and otherwise numbers."""
-        classes = getattr(getattr(self.estimator, "__self__", self.estimator), "classes_", None)
-        shape = getattr(unwrap(self.estimator)[-1][0], "decision_function_shape", None)
-        pairwise = shape == "ovo" and self.output == "decision"
-        if isinstance(classes, np.ndarray) and len(classes) == n_outputs and not pairwise:
-            return [str(label) for label in classes]
-        return [f"y{k}" for k in range(n_outputs)]
+        """Class labels where the outputs are classes, and otherwise ``y0``, ``y1``..."""
+        return list(self.names[:n_outputs])
 
-    def _read(self, X: Any) -> np.ndarray:
-        n_rows = len(X)
-        try:
-            if self.scores is not None:
-                result = _raw_scores(self.estimator, self.scores, X)
-            else:
-                result = _method(self.estimator, self.output)(X)
-        except Exception as error:
-            raise ValueError(
-                f"The model raised {type(error).__name__} when called on {n_rows} rows: {error}"
-            ) from error
-        try:
-            if isinstance(result, list) and all(np.shape(part) == (n_rows, 2) for part in result):
-                result = np.column_stack([part[:, 1] for part in result])  # one for each label
-            values = np.asarray(result)
-            if values.dtype.kind not in "biufO":
-                raise TypeError(f"their dtype is {values.dtype}")
-            values = values.astype(float) if values.dtype == object else values
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"The model's outputs must be numbers, but {error}. For a classifier, use "
-                "output='probability', or a function that returns one score for each class."
-            ) from error
-        if values.ndim not in (1, 2) or len(values) != n_rows or not values.size:
-            raise ValueError(
-                f"The model returned shape {values.shape} for {n_rows} rows; expected "
-                f"({n_rows},) or ({n_rows}, n_outputs). Wrap it in a function that does."
-            )
-        return values.reshape(n_rows, -1)
+    @property
+    def _is_share(self) -> bool:
+        return isinstance(self.convert, Probabilities | Membership)
 
 
-def unwrap(model: Any) -> list[tuple[Any, bool]]:
-    """List a model's layers, the final estimator last, with whether each transforms the rows."""
-    lineage = _lineage(model)
-    if "Pipeline" in lineage and "FrozenEstimator" not in lineage:
-        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
-        # Samplers act only in fit, and have no transform.
-        leading = [(step, hasattr(step, "transform")) for step in steps[:-1]]
-        return [(model, False), *leading, *unwrap(steps[-1])]
-    for name in lineage & _WRAPPERS.keys():
-        attribute, transforms = _WRAPPERS[name]
-        inner = getattr(model, attribute, None if transforms else getattr(model, "estimator", None))
-        if inner is not None:
-            return [(model, transforms), *unwrap(inner)]
-    return [(model, False)]
-
-
-def _lineage(model: Any) -> set[str]:
-    return {kind.__name__ for kind in type(model).__mro__}
-
-
-def _method(model: Any, output: str) -> Any:
-    """Find what to call for an output, or None."""
-    if hasattr(model, "inplace_predict"):  # XGBoost's Booster, whose predict takes no table
-        return model.inplace_predict if output != "decision" else None
-    if hasattr(model, _METHODS[output]):
-        return getattr(model, _METHODS[output])
-    if hasattr(model, "get_params") or output == "decision":
-        return model if callable(model) else None
-    # Outside scikit-learn's conventions, predict may well give probabilities.
-    return getattr(model, "predict", model if callable(model) else None)
+def _matrix(call: Call, estimator: Any, X: Any) -> np.ndarray:
+    return side_by_side(call_model(call, estimator, X))
 
 
 def _default_output(model: Any) -> str:
     final = unwrap(model)[-1][0]
     if hasattr(model, "predict_proba"):
-        logistic = _lineage(final) & _LOGISTIC_LINK or getattr(final, "loss", None) == "log_loss"
+        logistic = lineage(final) & _LOGISTIC_LINK or getattr(final, "loss", None) == "log_loss"
         return "logit" if logistic else "probability"
     return "decision" if hasattr(model, "decision_function") else "prediction"
 
 
-def _score_sources(final: Any) -> list[str]:
-    special = _lineage(final) & {*_RAW_PREDICT, "MLPClassifier"}
-    return [*special, *(method for method in _SCORE_METHODS if hasattr(final, method))]
+def _require(call: Call | None, estimator: Any, output: str) -> Call:
+    if call is None:
+        raise TypeError(
+            f"output={output!r} needs a model with {METHODS[output]}, or a function; got "
+            f"{type(estimator).__name__}."
+        )
+    return call
 
 
-def _raw_scores(model: Any, source: str, X: Any) -> Any:
-    *layers, (final, _) = unwrap(model)
-    for layer, transforms in layers:
-        X = layer.transform(X) if transforms else X
-    if source in _RAW_PREDICT:
-        return final.predict(X, **_RAW_PREDICT[source])
-    if source == "MLPClassifier":
-        # It offers no raw scores, and its probabilities round to one beyond a logit of 37.
-        linear = copy.copy(final)
-        linear.out_activation_ = "identity"
-        scores = linear.predict_proba(X)
-        return scores[:, 1] if final.n_outputs_ == 1 else scores
-    with np.errstate(divide="ignore"):
-        return getattr(final, source)(X)
+def _probe_prediction(estimator: Any, rows: Rows, background: Rows) -> Model:
+    call = _require(public_call(estimator, "prediction"), estimator, "prediction")
+    blocks = call_model(call, estimator, rows())
+    returned = side_by_side(blocks)
+    model = Model(estimator, "prediction", call, returned.shape[1])
+    if len(blocks) > 1:  # the predict_proba of several targets, passed as a function
+        return replace(model, convert=Probabilities.of(blocks))
+
+    def on_background() -> np.ndarray:
+        X = background()
+        batches = gen_batches(X.shape[0], _BATCH)
+        return np.concatenate([_matrix(call, estimator, X[batch]) for batch in batches])
+
+    return replace(model, convert=find_membership(estimator, returned, on_background) or as_numbers)
 
 
-def _logit_of_scores(scores: np.ndarray) -> np.ndarray:
-    """Give log(p / (1 - p)) for the softmax p of the scores, without forming p."""
-    if scores.shape[1] <= 2:
-        return scores if scores.shape[1] == 1 else scores[:, 1:] - scores[:, :1]
-    rows, best = np.arange(len(scores)), scores.argmax(axis=1)
-    shifted = scores - scores[rows, best][:, None]
-    odds = np.exp(shifted)
-    with np.errstate(divide="ignore"):
-        logits = shifted - np.log(odds.sum(axis=1, keepdims=True) - odds)
-        # That difference cancels for the largest score, whose rivals are summed afresh.
-        shifted[rows, best] = -np.inf
-        logits[rows, best] = -logsumexp(shifted, axis=1)
-    return logits
+def _probe_decision(estimator: Any, rows: Rows) -> Model:
+    call = public_call(estimator, "decision")
+    if call is not None:
+        return Model(estimator, "decision", call, _matrix(call, estimator, rows()).shape[1])
+    call = _call_by_target(estimator, "decision", rows) or next(iter(score_calls(estimator)), None)
+    call = _require(call, estimator, "decision")
+    # The model's own method checks the rows' names and order, which raw weights would not.
+    own = public_call(estimator, "probability") or public_call(estimator, "prediction")
+    returned = call_model(own or call, estimator, rows())
+    model = Model(estimator, "decision", call, _matrix(call, estimator, rows()).shape[1])
+    one_target = isinstance(classes_of(estimator), np.ndarray) and model.width == 2
+    binary = one_target and Probabilities.of(returned).paired.all()
+    return replace(model, convert=ScoreLogits("softmax")) if binary else model
+
+
+def _probe_probability(estimator: Any, output: str, rows: Rows, auto: bool) -> Model:
+    call = _require(public_call(estimator, output), estimator, output)
+    blocks = call_model(call, estimator, rows())
+    returned = side_by_side(blocks)
+    one_per_label = len(blocks) == 1 and isinstance(classes_of(estimator), list)
+    columns = Probabilities.of(blocks, one_per_label)
+    p, everything = columns(returned), as_numbers(returned)
+    valid = not (everything.min() < -_ROUNDING or everything.max() > 1 + _ROUNDING)
+    model = Model(estimator, output, call, returned.shape[1], columns)
+    if valid and output == "probability":
+        return model
+    scores = _try_calls(score_calls(estimator), estimator, rows)
+    if valid:
+        precision = np.finfo(returned.dtype.name if returned.dtype.kind == "f" else "float64")
+        model = replace(model, clip=logit_of_certainty(precision))
+        if linked := _through_link(model, scores, p, precision):
+            return linked
+    # With some objectives, a booster's predict_proba gives its raw scores, or their signs.
+    imitation = any(np.array_equal(p, s) or np.array_equal(p, s > 0) for _, s in scores)
+    if auto and scores and (imitation or not valid):
+        return _probe_decision(estimator, rows)
+    if not valid:
+        raise ValueError(
+            f"output={output!r} needs probabilities, but the model returned values from "
+            f"{everything.min():.3g} to {everything.max():.3g}. Use output='decision' for raw "
+            "scores, or pass a function that returns the scores to explain."
+        )
+    if by_target := _call_by_target(estimator, "logit", rows):
+        return replace(model, call=by_target, width=p.shape[1], convert=as_numbers)
+    logs = _try_calls(log_probability_calls(estimator), estimator, rows)
+    clipped = replace(model, convert=ProbabilityLogits(columns, model.clip))
+    return _through_link(model, logs, p, precision) or clipped
+
+
+def _try_calls(calls: list[Call], estimator: Any, rows: Rows) -> list[tuple[Call, np.ndarray]]:
+    """Give the calls that this model answers, each with its answer."""
+    answers = []
+    for call in calls:
+        try:
+            answers.append((call, as_numbers(_matrix(call, estimator, rows()))))
+        except ValueError:
+            continue
+    return answers
+
+
+def _through_link(
+    model: Model, answers: list[tuple[Call, np.ndarray]], p: np.ndarray, precision: np.finfo[Any]
+) -> Model | None:
+    for call, scores in answers:
+        if link := find_link(final_estimator(model.estimator), scores, p, precision):
+            return replace(model, call=call, width=scores.shape[1], convert=link)
+    return None
+
+
+def _call_by_target(estimator: Any, output: str, rows: Rows) -> Call | None:
+    """Where each target has a model of its own, read each as it would be read alone."""
+    final = final_estimator(estimator)
+    if not lineage(final) & {"MultiOutputClassifier", "MultiOutputRegressor"}:
+        return None
+    members = [
+        Model.probe(member, output, lambda: descend(estimator, rows())[1])
+        for member in final.estimators_
+    ]
+    return partial(_by_target, [replace(member, estimator=None) for member in members])
+
+
+def _by_target(readers: list[Model], estimator: Any, X: Any) -> np.ndarray:
+    final, X = descend(estimator, X)
+    pairs = zip(readers, final.estimators_, strict=True)
+    return np.hstack([replace(reader, estimator=member)(X) for reader, member in pairs])
+
+
+def _classes(model: Model) -> Any:
+    """Give the classes that the outputs stand for, in the form of ``classes_``."""
+    if isinstance(model.convert, Membership):
+        first, *others = model.convert.classes
+        return None if others else np.array(first, object)
+    shape = getattr(final_estimator(model.estimator), "decision_function_shape", None)
+    pairwise = shape == "ovo" and _is_decision(model) and model.width > 1
+    return None if pairwise else classes_of(model.estimator)
+
+
+def _is_decision(model: Model) -> bool:
+    bound = owner(model.estimator) is not model.estimator
+    return model.output == "decision" or (bound and model.estimator.__name__ == "decision_function")
+
+
+def _names(model: Model, n_outputs: int) -> list[str]:
+    if isinstance(model.convert, Membership):
+        return model.convert.names()
+    classes = _classes(model)
+    if isinstance(classes, list):
+        names = names_by_target(classes)
+    else:
+        names = [] if classes is None else list(map(str, classes))
+    return names if len(names) == n_outputs else [f"y{k}" for k in range(n_outputs)]
+
+
+def _aim(model: Model, target: Any) -> Model:
+    """Keep one output: by its label or, where that could not be a label, by its number."""
+    classes, names = _classes(model), list(model.names)
+    two_sided = model._is_share or model.output == "logit" or _is_decision(model)
+    if classes is None and model.output in ("logit", "probability") and model.width == 2:
+        classes = np.arange(2)  # a function's two probabilities
+    labels = classes.tolist() if isinstance(classes, np.ndarray) else []
+    binary = two_sided and len(labels) == 2 and len(names) == 1
+    choices = labels if binary or len(labels) == len(names) else names
+    by_number = not binary and not any(isinstance(label, Real) for label in choices)
+    found = [k for k, label in enumerate(choices) if np.isscalar(target) and target == label]
+    if (
+        not found
+        and by_number
+        and type(target) is not bool
+        and isinstance(target, int | np.integer)
+    ):
+        found = [int(target)] if 0 <= target < len(names) else []
+    if not found:
+        listed = ", ".join(map(repr, choices[:20])) + (", ..." if len(choices) > 20 else "")
+        numbers = f", or an output's number from 0 to {len(names) - 1}" if by_number else ""
+        raise ValueError(f"target must be one of {listed}{numbers}; got {target!r}.")
+    k = found[0]
+    return replace(
+        model, names=(str(choices[k]),), column=0 if binary else k, opposite=binary and k == 0
+    )

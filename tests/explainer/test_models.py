@@ -161,7 +161,7 @@ def test_a_constant_model_has_zero_values():
         (lambda X: np.where(X[:, 0] > 7.8, np.nan, X[:, 1]), {}, "returned NaN"),
         (lambda X: X["age"], {}, "The model raised IndexError"),
         (lambda X: X[1:, 0], {}, "returned shape"),
-        (lambda X: np.full(len(X), "yes"), {}, "must be numbers"),
+        (lambda X: X[:, 0] * 1j, {}, "must be numbers"),
         (lambda X: np.zeros((len(X), 10_000)), {}, "past the limit"),
         (lambda X: X[:, 0], {"output": "logit"}, "needs probabilities"),
         (LinearSVC().fit(X, BINARY), {"output": "probability"}, "needs a model with predict_proba"),

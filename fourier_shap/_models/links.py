@@ -1,0 +1,147 @@
+"""Logits, log(p / (1 - p)), from raw scores where a link reproduces p, and otherwise from p."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from .calls import as_numbers
+
+# Logits agree within this share of 1 + |logit|, which allows for single precision.
+_AGREEMENT = 2e-5
+# A probability near 1 may be off by this many units in its last place.
+_ULPS = 16
+# A scale fitted to fewer distinct scores would fit a wrong link too.
+_LEAST_DISTINCT = 4
+
+
+def _softmax_logits(scores: np.ndarray) -> np.ndarray:
+    """Give s_k - log sum_{j != k} exp(s_j); of two classes, for the second alone."""
+    if scores.shape[1] == 2:
+        return scores[:, 1:] - scores[:, :1]
+    best = np.arange(len(scores)), scores.argmax(axis=1)
+    top, rivals = scores[best], scores.copy()
+    rivals[best] = -np.inf
+    odds = np.exp(scores - top[:, None])
+    with np.errstate(divide="ignore"):
+        logits = scores - top[:, None] - np.log(odds.sum(axis=1, keepdims=True) - odds)
+        # That difference cancels for the largest score, whose rivals are summed afresh.
+        second = rivals.max(axis=1).clip(np.finfo(float).min)
+        logits[best] = top - second - np.log(np.exp(rivals - second[:, None]).sum(axis=1))
+    return logits
+
+
+_LINKS = {
+    "logistic": lambda scores: scores,  # p_k = expit(s_k), for each output by itself
+    "softmax": _softmax_logits,  # p_k is proportional to exp(s_k)
+    "one-vs-rest": lambda scores: _softmax_logits(log_expit(scores)),  # and here to expit(s_k)
+}
+
+
+@dataclass(frozen=True)
+class ScoreLogits:
+    """Turns raw scores into the logits of ``p = link(scale * scores)``, without forming p."""
+
+    link: str
+    scale: float = 1.0
+    clip: float = np.inf  # stands for an infinite logit
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        logits: np.ndarray = _LINKS[self.link](self.scale * as_numbers(scores))
+        infinite = np.isinf(logits)
+        return np.where(infinite, np.copysign(self.clip, logits), logits)
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    """Keeps each class's probability; of a target with two classes, the second's alone."""
+
+    kept: np.ndarray  # columns of the model's output
+    paired: np.ndarray  # whether each is the second of two classes
+
+    @classmethod
+    def of(cls, blocks: list[np.ndarray], one_per_label: bool = False) -> Probabilities:
+        """Find the pairs among the blocks, each of which is the output for one target."""
+        kept: list[int] = []
+        paired, start = [], 0
+        for block in blocks:
+            width = block.shape[1]
+            pair = width == 2 and np.allclose(as_numbers(block).sum(axis=1), 1, atol=1e-5)
+            pair = pair and not one_per_label
+            kept += range(start + pair, start + width)
+            paired += [pair] * (width - pair)
+            start += width
+        return cls(np.array(kept), np.array(paired))
+
+    def __call__(self, p: np.ndarray) -> np.ndarray:
+        return as_numbers(p.take(self.kept, axis=1))
+
+
+@dataclass(frozen=True)
+class ProbabilityLogits:
+    """Turns probabilities into logits, which are clipped where p has rounded to 0 or 1."""
+
+    probabilities: Probabilities
+    clip: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        p, columns = self.probabilities(values), self.probabilities
+        rest = np.where(columns.paired, as_numbers(values.take(columns.kept - 1, axis=1)), 1 - p)
+        with np.errstate(divide="ignore"):
+            logits: np.ndarray = np.log(np.maximum(p, 0)) - np.log(np.maximum(rest, 0))
+        return logits.clip(-self.clip, self.clip)
+
+
+def logit_of_certainty(precision: np.finfo[Any]) -> float:
+    """Give the logit past which a probability rounds to 1."""
+    return float(-np.log(float(precision.eps)))
+
+
+def find_link(
+    final: Any, scores: np.ndarray, p: np.ndarray, precision: np.finfo[Any]
+) -> ScoreLogits | None:
+    """Find the link and scale that take a model's scores to its probabilities ``p``, if any."""
+    links = ["logistic"] if scores.shape[1] == p.shape[1] else []
+    if scores.shape[1] == p.shape[1] > 2 or (scores.shape[1], p.shape[1]) == (2, 1):
+        links += ["softmax", "one-vs-rest"]
+    scales = [_stated_scale(final), 1.0]
+    clip = logit_of_certainty(precision)
+    candidates = [ScoreLogits(link, scale, clip) for scale in scales for link in links]
+    for link in links:
+        if (scale := _fitted_scale(link, scores, p, float(precision.tiny))) is not None:
+            candidates.append(ScoreLogits(link, scale, clip))
+    # A tiny probability keeps its digits, and tells links apart, unless it was computed as 1 - q.
+    rounding = _ULPS * float(precision.eps)
+    for floor in (float(precision.tiny), rounding):
+        for candidate in candidates:
+            logits = candidate(scores)
+            slack = _AGREEMENT * (1 + np.abs(logits)) * np.minimum(p, 1 - p)
+            if (np.abs(expit(logits) - p) <= slack + np.where(p < 0.5, floor, rounding)).all():
+                return candidate
+    return None
+
+
+def _stated_scale(final: Any) -> float:
+    """Read the scale from the model's settings, as saturated probabilities cannot show it."""
+    if getattr(final, "loss", None) == "exponential":  # whose minimiser is half the logit
+        return 2.0
+    settings = getattr(getattr(final, "booster_", final), "params", None)  # LightGBM's
+    return float(settings.get("sigmoid", 1)) if isinstance(settings, dict) else 1.0
+
+
+def _fitted_scale(link: str, scores: np.ndarray, p: np.ndarray, tiny: float) -> float | None:
+    """Estimate the scale as the ratio of log odds to scores, where both are well resolved."""
+    if link == "one-vs-rest":
+        return None
+    if link == "logistic" or p.shape[1] == 1:
+        gaps, rival = _LINKS[link](scores), 1 - p
+    else:
+        gaps, rival = scores - scores.max(axis=1, keepdims=True), p.max(axis=1, keepdims=True)
+    usable = (p > tiny) & (rival > 1e-3) & (gaps != 0) & np.isfinite(gaps)
+    if len(np.unique(gaps[usable])) < _LEAST_DISTINCT:
+        return None
+    log_odds = np.log(p[usable] / np.broadcast_to(rival, p.shape)[usable])
+    return float(log_odds @ gaps[usable] / (gaps[usable] @ gaps[usable]))

@@ -1,0 +1,27 @@
+"""The forward pass of scikit-learn's networks, from their public weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.utils import check_array
+
+# Each overwrites its argument, and returns it.
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda z: z,
+    "logistic": lambda z: expit(z, out=z),
+    "relu": lambda z: np.maximum(z, 0, out=z),
+    "tanh": lambda z: np.tanh(z, out=z),
+}
+
+
+def network_scores(network: Any, X: Any) -> np.ndarray:
+    """Give an MLP's last layer before its link, of shape ``(n_rows, n_outputs_)``."""
+    if not (isinstance(X, np.ndarray) and X.dtype.kind in "biuf"):
+        X = check_array(X, accept_sparse=["csr", "csc"])
+    activate = ACTIVATIONS[network.activation]
+    for depth, weights in enumerate(network.coefs_):
+        X = (activate(X) if depth else X) @ weights
+        X += network.intercepts_[depth]
+    return np.asarray(X)
