@@ -6,7 +6,7 @@ import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
@@ -26,7 +26,8 @@ class ModelWrapper(TransformerMixin, BaseEstimator):
         bare = copy.copy(self)
         bare.estimator = None
         twin: Self = BaseEstimator.__sklearn_clone__(bare)
-        twin.estimator = self.estimator if is_fitted(self.estimator) else clone(self.estimator)
+        model = self.estimator  # one that does not declare a fit may still hold one
+        twin.estimator = model if is_fitted(model) else copy.deepcopy(model)
         return twin
 
     def set_params(self, **params: Any) -> Self:

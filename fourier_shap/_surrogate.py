@@ -154,7 +154,7 @@ class FourierSurrogate(ModelWrapper):
         schema = Schema.from_table(table, self.feature_groups)
         data = Rows.distinct(table, schema, sample_weight)
         estimator = self.estimator
-        if not is_fitted(estimator):
+        if not is_fitted(estimator):  # fitted_model then tries it on the rows
             estimator = fitted_model(estimator, table.copy(), y)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         game = Game(estimator, self.output, self.measure, schema, data, seed)

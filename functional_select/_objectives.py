@@ -86,7 +86,7 @@ class ModelObjective(Objective):
 
     def _bind(self, curves: np.ndarray, y: Any, layout: Layout, grid: np.ndarray) -> Self:
         model = self._model(curves, y)
-        if is_fitted(model):
+        if is_fitted(model, layout.dress(curves)):
             self._layout = _layout_for(model, layout)
             self.estimator_ = model
             return self
