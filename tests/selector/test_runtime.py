@@ -70,11 +70,13 @@ def test_forked_worker(fitted):
 def test_dask_workers():
     distributed = pytest.importorskip("distributed")
     selector = BlindingSelector(MatchingError(SVC()), n_features_to_select=3, n_jobs=2)
-    expected = selector.fit(CURVES, LABELS).path_
+    curves = walks(400, 60)  # enough for several tasks: a single one is not sent out
+    labels = target("matching", curves)
+    expected = selector.fit(curves, labels).path_
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
-            found = selector.fit(CURVES, LABELS).path_
+            found = selector.fit(curves, labels).path_
         executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(executed.values()) >= 3
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
