@@ -184,7 +184,8 @@ class FourierShapExplainer(ModelWrapper):
         values, error_std = self._explain(table, True)
         assert error_std is not None
         names, expected = self.surrogate_.output_names_, self._reader.expected_value
-        return build_explanation(values, error_std, expected, self._schema, table, names)
+        known = None if self._walker is None else self._walker.game.data.table
+        return build_explanation(values, error_std, expected, self._schema, table, names, known)
 
     def transform(self, X: Any) -> np.ndarray:
         """Give SHAP values as a table of shape ``(n, d * n_outputs)``, for pipelines."""

@@ -1,0 +1,1 @@
+"""What shap's plots show of a row: numbers for axes and colours, and labels."""
