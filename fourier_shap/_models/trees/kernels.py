@@ -1,0 +1,234 @@
+"""Compiled walks of the node table. They share a file because they share ``_goes_left``."""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe import numbers
+
+from ..._runtime import kernel
+
+trailing_zeros: Any = numbers.trailing_zeros
+# Rows that descend a tree side by side, so that one's wait for memory hides the others'.
+_ABREAST = 16
+# Rows that pass through one tree before the next, while it is in the cache.
+_BLOCK = 1024
+
+
+@kernel(inline="always")
+def _goes_left(node: np.record, categories: np.ndarray, x: float) -> bool:
+    if node.categories < 0:
+        return (x <= node.threshold) | ((x != x) & node.missing_left)
+    if not -1 < x < 32.0 * categories[node.categories]:
+        return (x != x) & node.missing_left
+    code = int(x)
+    return (categories[node.categories + 1 + (code >> 5)] >> (code & 31)) & 1 == 1
+
+
+@kernel()
+def add_leaves(
+    nodes: np.ndarray,
+    categories: np.ndarray,
+    roots: np.ndarray,
+    first_score: np.ndarray,
+    values: np.ndarray,
+    inputs: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add the leaves that ``inputs`` (n_rows, n_columns) reach to ``scores`` (n_rows, n_scores)."""
+    at = np.empty(_ABREAST, np.uint32)
+    for block in range(0, len(inputs), _BLOCK):
+        stop = min(block + _BLOCK, len(inputs))
+        for tree in range(len(roots)):
+            for start in range(block, stop, _ABREAST):
+                n = min(_ABREAST, stop - start)
+                for i in range(n):
+                    at[i] = roots[tree]
+                moved = True
+                while moved:
+                    moved = False
+                    for i in range(n):
+                        node = nodes[at[i]]
+                        x = inputs[np.uint64(start + i), node.column]
+                        child = node.children[np.uint8(not _goes_left(node, categories, x))]
+                        moved |= child != at[i]
+                        at[i] = child
+                for k in range(values.shape[1]):
+                    for i in range(n):
+                        scores[start + i, first_score[tree] + k] += values[at[i], k]
+
+
+@kernel()
+def mark_left(
+    splits: np.ndarray, categories: np.ndarray, columns: np.ndarray, bits: np.ndarray
+) -> None:
+    """Set a bit of ``bits`` (n_splits, n_words) for each row of ``columns`` that goes left."""
+    n_rows = columns.shape[1]
+    for s in range(len(splits)):
+        node = splits[s]
+        column, threshold = node.column, node.threshold
+        for w in range(bits.shape[1]):
+            start, word = np.uint64(64 * w), np.uint64(0)
+            if node.categories >= 0 or 64 * w + 64 > n_rows:
+                for j in range(np.uint64(min(64, n_rows - 64 * w))):
+                    word |= np.uint64(_goes_left(node, categories, columns[column, start + j])) << j
+            elif node.missing_left:  # the two plain cases, in a form that vectorises
+                for j in range(np.uint64(64)):
+                    word |= np.uint64(not columns[column, start + j] > threshold) << j
+            else:
+                for j in range(np.uint64(64)):
+                    word |= np.uint64(columns[column, start + j] <= threshold) << j
+            bits[s, w] = word
+
+
+@kernel()
+def number_leaves(
+    nodes: np.ndarray, roots: np.ndarray, below: np.ndarray, leaves: np.ndarray
+) -> None:
+    """Give each leaf a bit. ``below`` gets each node's bits, and ``leaves`` each bit's leaf."""
+    queue = np.empty(2 * leaves.shape[1], np.int64)
+    for tree in range(len(roots)):
+        queue[0], size, head, n_leaves = roots[tree], 1, 0, 0
+        while head < size:
+            children = nodes[queue[head]].children
+            if children[0] != queue[head]:
+                queue[size], queue[size + 1] = children[0], children[1]
+                size += 2
+            head += 1
+        for i in range(size - 1, -1, -1):
+            at = queue[i]
+            children = nodes[at].children
+            if children[0] == at:
+                below[at], leaves[tree, n_leaves] = 1 << n_leaves, at
+                n_leaves += 1
+            else:
+                below[at] = below[children[0]] | below[children[1]]
+
+
+@kernel()
+def mask_leaves(
+    splits: np.ndarray,
+    categories: np.ndarray,
+    cells: np.ndarray,
+    kept: np.ndarray,
+    inputs: np.ndarray,
+    masks: np.ndarray,
+) -> None:
+    """Clear from ``masks`` (n_rows, n_cells) the leaves that each row's values rule out.
+
+    A split keeps the leaves ``kept[split, side]`` in its cell, which is its player and its tree.
+    """
+    for row in range(len(inputs)):
+        for s in range(len(splits)):
+            node = splits[s]
+            side = np.uint8(not _goes_left(node, categories, inputs[row, node.column]))
+            masks[row, cells[s]] &= kept[s, side]
+
+
+@kernel(fastmath={"reassoc"})
+def along_masks(
+    masks: np.ndarray,
+    values: np.ndarray,
+    bounds: np.ndarray,
+    ends: np.ndarray,
+    order: np.ndarray,
+    length: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add the leaves of the rows between ``ends``: the one bit that a prefix and a suffix leave.
+
+    ``masks`` is (n_rows, n_players + 1, n_trees). ``values`` is (width, n_trees, n_bits), and the
+    trees ``bounds[k]`` to ``bounds[k + 1]`` add to the scores from ``k``.
+    """
+    n_players, n_trees = masks.shape[1:]
+    suffix = np.empty((n_players + 1, n_trees), masks.dtype)
+    prefix = np.empty(n_trees, masks.dtype)
+    leaf = np.empty(n_trees, np.uint32)
+    moves = np.empty(n_players, np.bool_)
+    n_bits = np.uint64(values.shape[2])
+    flat = values.reshape(len(values), -1)
+    out = 0
+    for i in range(len(ends)):
+        n = length[i]
+        if n < 2:
+            continue
+        for p in range(n_players):
+            moves[p] = False
+        for step in range(n):
+            moves[order[i, step]] = True
+        for t in range(n_trees):
+            suffix[n, t] = -1
+        for p in range(n_players):
+            if not moves[p]:
+                row = ends[i, 0]
+                for t in range(n_trees):
+                    suffix[n, t] &= masks[row, p, t]
+        for side in range(2):
+            source, target = ends[i, side], ends[i, 1 - side]
+            for step in range(n - 1, 0, -1):
+                p = order[i, step]
+                for t in range(n_trees):
+                    suffix[step, t] = suffix[step + 1, t] & masks[source, p, t]
+            for t in range(n_trees):
+                prefix[t] = -1
+            for step in range(1, n):
+                p = order[i, step - 1]
+                for t in range(n_trees):
+                    prefix[t] &= masks[target, p, t]
+                    leaf[t] = np.uint64(t) * n_bits + trailing_zeros(prefix[t] & suffix[step, t])
+                for first in range(len(bounds) - 1):
+                    for k in range(len(flat)):
+                        total = 0.0
+                        for t in range(bounds[first], bounds[first + 1]):
+                            total += flat[k, leaf[t]]
+                        scores[out, first + k] += total
+                out += 1
+
+
+@kernel()
+def along_nodes(
+    nodes: np.ndarray,
+    categories: np.ndarray,
+    roots: np.ndarray,
+    first_score: np.ndarray,
+    values: np.ndarray,
+    inputs: np.ndarray,
+    owner: np.ndarray,
+    ends: np.ndarray,
+    switch: np.ndarray,
+    length: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Add the leaves of the rows between ``ends``, which descend together until a split parts them.
+
+    ``switch[i, player]`` is the number of the first inner row in which the player has switched.
+    """
+    stack = np.empty((switch.shape[1] + 1, 3), np.int64)
+    for tree in range(len(roots)):
+        out = 0
+        for i in range(len(ends)):
+            n = length[i] - 1
+            for side in range(2 if n > 0 else 0):
+                source, target = ends[i, side], ends[i, 1 - side]
+                at, low, high, size = np.int64(roots[tree]), 0, n, 0
+                while True:
+                    node = nodes[np.uint64(at)]
+                    if node.children[0] == at:
+                        for k in range(values.shape[1]):
+                            for row in range(out + low, out + high):
+                                scores[np.uint64(row), first_score[tree] + k] += values[at, k]
+                        if size == 0:
+                            break
+                        size -= 1
+                        at, low, high = stack[size, 0], stack[size, 1], stack[size, 2]
+                        continue
+                    before = _goes_left(node, categories, inputs[source, node.column])
+                    after = _goes_left(node, categories, inputs[target, node.column])
+                    cut = np.int64(switch[i, owner[node.column]])
+                    # Without branches: the later rows wait on the stack only if they part here.
+                    parts = (before != after) & (low < cut) & (cut < high)
+                    stack[size, 0] = node.children[np.uint8(not after)]
+                    stack[size, 1], stack[size, 2] = cut, high
+                    size += parts
+                    high = cut if parts else high
+                    at = np.int64(node.children[np.uint8(not (before if low < cut else after))])
+                out += n
