@@ -9,7 +9,7 @@ import numpy as np
 
 from ._base import drop_single_output
 from ._data.schema import Schema
-from ._data.tables import Table
+from ._data.tables import ArrayTable, SparseTable, Table
 from ._display.labeller import Labeller
 
 # A background is read once, when it is first shown, and forgotten with its explainer.
@@ -19,7 +19,7 @@ _labellers: WeakKeyDictionary[Table, Labeller] = WeakKeyDictionary()
 def build_explanation(
     values: np.ndarray,
     error_std: np.ndarray,
-    expected_value: np.ndarray,
+    base_values: np.ndarray,
     schema: Schema,
     table: Table,
     output_names: list[str],
@@ -28,15 +28,18 @@ def build_explanation(
     """Wrap the values of ``table``. An explainer that was loaded alone has no ``background``."""
     import shap  # slow, and it loads matplotlib
 
+    if isinstance(table, SparseTable):  # no larger than the values, and shap draws only dense data
+        table, background = ArrayTable(table.matrix.toarray()), None
     data, labels = _labeller(schema, table, background)(table)
+    shape, n_outputs = (len(values), *schema.value_shape), values.shape[-1]
     return shap.Explanation(
-        values=drop_single_output(values),
-        base_values=drop_single_output(np.tile(expected_value, (len(values), 1))),
-        data=data,
-        display_data=labels,
-        feature_names=list(schema.players),
-        output_names=list(output_names) if len(output_names) > 1 else None,
-        error_std=drop_single_output(error_std),
+        values=drop_single_output(values.reshape(*shape, -1)),
+        base_values=drop_single_output(np.zeros((len(values), n_outputs)) + base_values),
+        data=data.reshape(shape),
+        display_data=None if labels is None else labels.reshape(shape),
+        feature_names=list(schema.players) if len(shape) == 2 else None,
+        output_names=list(output_names) if n_outputs > 1 else None,
+        error_std=drop_single_output(error_std.reshape(*shape, -1)),
     )
 
 

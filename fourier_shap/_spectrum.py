@@ -146,8 +146,7 @@ def sample_residual(game: Game, expansion: Expansion) -> np.ndarray:
     The fit's own residual will not do: under the joint measure it is taken near the data, and
     most of the product's mass may lie far from them.
     """
-    game.check_unchanged(call=True)
-    rng = np.random.default_rng([game.seed, 4])
-    index = game.data.draw(rng, (_N_RESIDUAL_ROWS, game.n_players))
-    predicted = expansion.predict(game.schema, game.codes_of(index))
-    return (game.evaluate(game.data.table, index) - predicted).var(axis=0)
+    game.check_unchanged()
+    index = game.data.draw(game.rng("spectrum"), (_N_RESIDUAL_ROWS, game.n_players))
+    predicted = expansion.predict(game.schema, game.data.codes_of(index))
+    return (game.evaluate_data(index) - predicted).var(axis=0)

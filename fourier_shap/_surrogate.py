@@ -8,20 +8,25 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import r2_score
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 
 from ._base import ModelWrapper, drop_single_output
-from ._data.schema import Schema
+from ._data.schema import MAX_PLAYERS, Schema
 from ._data.tables import as_table
 from ._fourier.domain import Domain
 from ._fourier.expansion import atom_values
 from ._fourier.fit import Fit, Settings, fit_expansion
-from ._models.game import Game, Rows
-from ._models.outputs import OUTPUTS
-from ._runtime import Verbose, all_or_nothing, check_option, fitted_model, is_fitted
+from ._models.game import Game
+from ._models.rows import admit
+from ._runtime import Verbose, all_or_nothing, check_option
 from ._spectrum import Spectrum, build_spectrum, sample_residual
 
 MAX_TRANSFORM = 2**30  # rows times atoms
+NEEDS_MODEL = (
+    "This needs the model, which a saved file does not hold. Pass estimator and background to "
+    "FourierShapExplainer.load."
+)
+TOO_WIDE = f"A surrogate takes sparse rows of up to {MAX_PLAYERS:,} columns, and X has more."
 
 
 class FourierSurrogate(ModelWrapper):
@@ -40,6 +45,8 @@ class FourierSurrogate(ModelWrapper):
         fitted. Leave it out when the surrogate is given to an explainer.
     output : {"auto", "logit", "probability", "decision", "prediction"}, default="auto"
         The output to expand, as in :class:`FourierShapExplainer`.
+    target : class label or int, default=None
+        One output to expand alone, likewise.
     measure : {"joint", "product"}, default="joint"
         The rows on which to fit: mixtures of two rows of ``X``, or independent columns.
     feature_groups : dict, default=None
@@ -112,8 +119,9 @@ class FourierSurrogate(ModelWrapper):
         estimator: Any = None,
         *,
         output: str = "auto",
+        target: Any = None,
         measure: str = "joint",
-        feature_groups: Mapping[Any, Any] | None = None,
+        feature_groups: Mapping[Any, Any] | str | None = None,
         bins: Mapping[Any, Any] | None = None,
         max_order: int | None = None,
         max_atoms: int | None = None,
@@ -125,6 +133,7 @@ class FourierSurrogate(ModelWrapper):
     ) -> None:
         self.estimator = estimator
         self.output = output
+        self.target = target
         self.measure = measure
         self.feature_groups = feature_groups
         self.bins = bins
@@ -150,16 +159,11 @@ class FourierSurrogate(ModelWrapper):
             Weights of the background rows. They are not passed to the model.
         """
         settings = self._settings()
-        table = as_table(X)
-        schema = Schema.from_table(table, self.feature_groups)
-        data = Rows.distinct(table, schema, sample_weight)
-        estimator = self.estimator
-        if not is_fitted(estimator):  # fitted_model then tries it on the rows
-            estimator = fitted_model(estimator, table.copy(), y)
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        game = Game(estimator, self.output, self.measure, schema, data, seed)
-        names = game.model.output_names(game.n_outputs)
-        return self._store(fit_expansion(game, settings), schema, game.model.output, names, game)
+        game = self._start_game(X, y, sample_weight)
+        fit = fit_expansion(game, settings) if game.data.has_codes else None
+        if fit is None:
+            raise ValueError(TOO_WIDE)
+        return self._store(fit, game.schema, game.model.output, list(game.model.names), game)
 
     def transform(self, X: Any) -> np.ndarray:
         """Give the atoms at each row, of shape ``(n_samples, n_atoms)``."""
@@ -233,48 +237,37 @@ class FourierSurrogate(ModelWrapper):
         domain, table = self._domain(), self._read_input(X, positional=False)
         places, energy = domain.locate(table), self._fit.residual
         if self._game is not None:
-            self._game.check_unchanged(call=True)
+            self._game.check_unchanged()
             domain.check_bins(self._game, table, places)
         if not self.exact_:
-            energy = domain.residual_energy(self._require_game(), self.n_jobs, self.verbose)
+            energy = domain.residual_energy(self._require_game())
         return drop_single_output(domain.weight_norms(places)[..., None] * np.sqrt(energy))
 
     def _domain(self) -> Domain:
         self._check_fitted()
-        return Domain(self._fit, self._schema, self._measure)
+        return Domain(self._fit, self._schema, self._joint)
 
     def _model_outputs(self, X: Any) -> np.ndarray:
         game = self._require_game()
-        game.check_unchanged(call=True)
-        return drop_single_output(game.predict(as_table(X)))
+        game.check_unchanged()
+        return drop_single_output(admit(game, as_table(X)).outputs)
 
     def _require_game(self) -> Game:
         if self._game is None:
-            raise ValueError(
-                "This needs the model, which a saved file does not hold. Pass estimator and "
-                "background to FourierShapExplainer.load."
-            )
+            raise ValueError(NEEDS_MODEL)
         return self._game
 
     def _settings(self) -> Settings:
-        if self.estimator is None:
-            raise ValueError("estimator is None: pass a model or a function.")
-        check_option(self.output, "output", OUTPUTS)
-        check_option(self.measure, "measure", ("joint", "product"))
         check_option(self.selection, "selection", ("auto", "greedy", "staged"))
-        check_option(self.verbose, "verbose", ("auto", True, False, 0, 1))
         for name, least in (("max_order", 1), ("max_atoms", 1), ("n_samples", 16)):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=least)
-        if self.n_jobs is not None:
-            check_scalar(self.n_jobs, "n_jobs", Integral)
-        sizes = (self.max_order, self.max_atoms, self.selection, self.n_samples)
-        return Settings(self.bins, *sizes, self.n_jobs, self.verbose)
+        return Settings(self.bins, self.max_order, self.max_atoms, self.selection, self.n_samples)
 
     def _store(
         self, fit: Fit, schema: Schema, output: str, output_names: list[str], game: Game | None
     ) -> Self:
-        self._fit, self._game, self._measure = fit, game, self.measure
+        self._fit, self._game, self._joint = fit, game, self.measure == "joint"
         self.estimator_ = None if game is None else game.model.estimator
         self.output_, self.output_names_, self.exact_ = output, output_names, fit.on_grid
         self.coef_ = drop_single_output(fit.expansion.coef).T.copy()

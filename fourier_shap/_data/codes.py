@@ -1,7 +1,7 @@
 """Cells as floats: numbers are themselves, labels are hashes, and missing is NaN.
 
-Codes tell equal cells from unequal ones and place a cell on its feature's axis. They are the
-same for every container and dtype, and saved files depend on them.
+Codes place a cell on its feature's axis. They are the same for every container and dtype, and
+saved files depend on them. Unequal cells may share one: ``identity`` tells those apart.
 """
 
 import hashlib
@@ -112,13 +112,6 @@ def hash_rows(codes: np.ndarray) -> np.ndarray:
         block[np.isnan(block)] = np.nan  # one bit pattern for every NaN
         _fold(block.view(np.uint64), hashes[start : start + step])
     return hashes
-
-
-def hash_cells(codes: np.ndarray) -> np.ndarray:
-    """Hash each code together with its column."""
-    pairs = np.empty((*codes.shape, 2))
-    pairs[..., 0], pairs[..., 1] = np.arange(codes.shape[1]), codes
-    return hash_rows(pairs.reshape(-1, 2)).reshape(codes.shape)
 
 
 @kernel()

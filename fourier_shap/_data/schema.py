@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from .codes import HUGE, encode_column, encode_plain_row, hash_rows, kind_of
-from .tables import ArrayTable, PandasRow, Table
+from .tables import ArrayTable, PandasFrame, SparseTable, Table
 
-MAX_PLAYERS = 2000
+MAX_PLAYERS = 2000  # of a dense table; the surrogate needs two atoms for each
+SEQUENCE_GROUPS = ("steps", "channels")
 
 
 @dataclass(frozen=True)
@@ -27,27 +28,31 @@ class Schema:
     kinds: list[str]
     players: list[str]
     owner: np.ndarray  # the player of each column
+    row_shape: tuple[int, ...] | None = None  # (steps, channels), where a row is a sequence
 
     @classmethod
-    def from_table(cls, table: Table, feature_groups: Mapping[Any, Any] | None) -> Schema:
-        width = table.shape[1]
-        named = table.labels is not None
-        columns = table.names() if named else [f"x{c}" for c in range(width)]
+    def from_table(cls, table: Table, feature_groups: Mapping[Any, Any] | str | None) -> Schema:
+        width, named, is_sparse = (
+            table.shape[1],
+            table.labels is not None,
+            table.container == "sparse",
+        )
+        columns = table.names() if named else _default_names(table)
         _refuse_repeats(columns, "X has several columns named")
         group_of = _read_groups(feature_groups, table)
         members = [group_of.get(c, c) for c in range(width)]
         order = {member: player for player, member in enumerate(dict.fromkeys(members))}
-        if len(order) > MAX_PLAYERS:
+        if len(order) > MAX_PLAYERS and not is_sparse:
             raise ValueError(
                 f"X has {len(order):,} features, and the limit is {MAX_PLAYERS:,}. Join related "
                 "columns with feature_groups."
             )
         players = [columns[member] if isinstance(member, int) else member for member in order]
         _refuse_repeats(players, "A group and a column outside it are both named")
-        kinds = [kind_of(table.column(c)) for c in range(width)]
+        kinds = ["numbers" if is_sparse else kind_of(table.column(c)) for c in range(width)]
         text = named and all(isinstance(label, str) for label in table.labels)
         owner = np.array([order[member] for member in members], np.intp)
-        return cls(columns, named, text, kinds, players, owner)
+        return cls(columns, named, text, kinds, players, owner, table.row_shape)
 
     def renamed(self, columns: list[str]) -> Schema:
         new = dict(zip(self.columns, columns, strict=True))
@@ -61,12 +66,24 @@ class Schema:
         order = np.argsort(self.owner, kind="stable")
         return np.split(order, np.cumsum(np.bincount(self.owner))[:-1])
 
+    @property
+    def value_shape(self) -> tuple[int, ...]:
+        """The shape of one row's SHAP values: that of the row, unless its columns are grouped."""
+        ungrouped = len(self.players) == len(self.columns)
+        return self.row_shape if self.row_shape and ungrouped else (len(self.players),)
+
     @cached_property
     def _all_numbers(self) -> bool:
         return set(self.kinds) == {"numbers"}
 
     def check(self, table: Table, who: str, *, positional: bool) -> None:
         """Refuse columns that are not ours. With ``positional``, a lack of names only warns."""
+        if table.row_shape != self.row_shape:
+            shape, known = (
+                table.row_shape or table.shape[1:],
+                self.row_shape or (len(self.columns),),
+            )
+            raise ValueError(f"A row of X has shape {shape}, but {who} was fitted on {known}.")
         if self.named and table.labels is not None:
             given = table.names()
             if given != self.columns:
@@ -89,7 +106,13 @@ class Schema:
         """Turn a table into codes of shape ``(n_rows, n_columns)``."""
         if self._all_numbers and isinstance(table, ArrayTable) and table.dtype.kind in "biuf":
             codes = np.require(table.values, float, ["C", "W"])
-        elif isinstance(table, PandasRow) and (row := encode_plain_row(table.cells(), self.kinds)):
+        elif isinstance(table, SparseTable):
+            codes = table.matrix.astype(float).toarray()
+        elif (
+            isinstance(table, PandasFrame)
+            and len(table) == 1
+            and (row := encode_plain_row(table.first_row(), self.kinds))
+        ):
             codes = np.array([row])
         else:
             codes = np.empty(table.shape)
@@ -119,11 +142,23 @@ def column_position(column: Any, table: Table, parameter: str) -> int:
     raise ValueError(f"{parameter} names the column {column!r}, which X does not have.")
 
 
-def _read_groups(groups: Mapping[Any, Any] | None, table: Table) -> dict[int, str]:
+def _default_names(table: Table) -> list[str]:
+    if table.row_shape is None:
+        return [f"x{c}" for c in range(table.shape[1])]
+    return [f"step{step}_channel{channel}" for step, channel in np.ndindex(table.row_shape)]
+
+
+def _read_groups(groups: Mapping[Any, Any] | str | None, table: Table) -> dict[int, str]:
     if groups is None:
         return {}
+    if table.row_shape is not None and isinstance(groups, str) and groups in SEQUENCE_GROUPS:
+        axis, word = SEQUENCE_GROUPS.index(groups), groups.removesuffix("s")
+        return {c: f"{word}{cell[axis]}" for c, cell in enumerate(np.ndindex(table.row_shape))}
     if not isinstance(groups, Mapping):
-        raise TypeError(f"feature_groups must be a dict of name: columns; got {groups!r}.")
+        raise TypeError(
+            "feature_groups must be a dict of name: columns or, for X of shape (rows, steps, "
+            f"channels), 'steps' or 'channels'; got {groups!r}."
+        )
     _refuse_repeats(list(map(str, groups)), "feature_groups has several groups named")
     group_of: dict[int, str] = {}
     for name, columns in groups.items():

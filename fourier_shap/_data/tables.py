@@ -1,4 +1,4 @@
-"""The user's containers: the one place that knows arrays from pandas from polars.
+"""The user's containers: the one place that knows arrays from frames from sparse matrices.
 
 The model only ever sees values that the user gave us. A mixed row is a list of row numbers, one
 for each column, so no dtype has to be decoded or rebuilt.
@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._runtime import kernel
+from .dtypes import as_series, common_dtype, join_arrays, join_pandas, values_of
 
 # Whole numbers beyond this lose digits as floats.
 LARGEST_EXACT = 2**53
@@ -26,6 +27,8 @@ class Table(ABC):
 
     labels: Any  # column labels; None for an array
     shape: tuple[int, int]
+    index: Any = None  # of a pandas frame; ``copy`` restores it, and mixed rows have none
+    row_shape: tuple[int, ...] | None = None  # (steps, channels), where a row is a sequence
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -36,6 +39,16 @@ class Table(ABC):
 
     def dtypes(self) -> list[Any]:
         return [self.column(c).dtype for c in range(self.shape[1])]
+
+    @property
+    def container(self) -> Any:
+        """What kind of object holds the rows."""
+        return "array" if self.labels is None else "pandas"
+
+    @property
+    def row_size(self) -> int:
+        """How many numbers a row takes to store."""
+        return self.shape[1]
 
     @abstractmethod
     def column(self, position: int) -> Any:
@@ -58,21 +71,33 @@ class Table(ABC):
         index = np.arange(len(self), dtype=np.int32)[:, None]
         return self.mix(index, np.zeros(self.shape[1], np.intp))
 
+    def view(self) -> Any:
+        """Return all rows in a container that may share their memory, for reading only."""
+        return self.copy()
+
 
 class ArrayTable(Table):
     """A NumPy array, or a pandas frame that holds one."""
 
-    def __init__(self, values: np.ndarray, labels: Any = None) -> None:
-        self.values, self.labels = values, labels
+    def __init__(self, values: np.ndarray, labels: Any = None, index: Any = None) -> None:
+        if values.ndim > 2:
+            self.row_shape, values = values.shape[1:], values.reshape(len(values), -1)
+        self.values, self.labels, self.index = values, labels, index
         self.shape = (values.shape[0], values.shape[1])
+
+    def dtypes(self) -> list[Any]:
+        return [self.dtype] * self.shape[1]
 
     def column(self, position: int) -> np.ndarray:
         return self.values[:, position]
 
     def take(self, rows: np.ndarray | slice) -> Table:
-        return ArrayTable(self.values[rows], self.labels)
+        index = None if self.index is None else self.index[rows]
+        return ArrayTable(self._unfold(self.values[rows]), self.labels, index)
 
     def stack(self, other: Table) -> Table:
+        if isinstance(other, SparseTable):
+            other = ArrayTable(other.matrix.toarray())
         if self.labels is not None and getattr(other, "dtype", None) is not self.dtype:
             # A frame widens one column at a time.
             columns = [self.column(c) for c in range(self.shape[1])]
@@ -82,7 +107,7 @@ class ArrayTable(Table):
         else:
             cells = [np.asarray(other.column(c), object) for c in range(other.shape[1])]
             theirs = np.column_stack(cells)
-        return ArrayTable(_join_arrays(self.values, theirs), self.labels)
+        return ArrayTable(self._unfold(join_arrays(self.values, theirs)), self.labels)
 
     @property
     def dtype(self) -> np.dtype:
@@ -95,9 +120,21 @@ class ArrayTable(Table):
             _gather(np.ascontiguousarray(self.values).view(bits), index, owner, mixed.view(bits))
         else:
             mixed = np.take_along_axis(self.values, index[:, owner], axis=0)
+        return self._wrap(mixed, None)
+
+    def copy(self) -> Any:
+        return self._wrap(self.values.copy(), self.index)
+
+    def view(self) -> Any:
+        return self._wrap(self.values, self.index)
+
+    def _wrap(self, values: np.ndarray, index: Any) -> Any:
         if self.labels is None:
-            return mixed
-        return pd.DataFrame(mixed, columns=self.labels, copy=False)
+            return self._unfold(values)
+        return pd.DataFrame(values, index, self.labels, copy=False)
+
+    def _unfold(self, values: np.ndarray) -> np.ndarray:
+        return values if self.row_shape is None else values.reshape(len(values), *self.row_shape)
 
 
 class PandasTable(Table):
@@ -114,29 +151,93 @@ class PandasTable(Table):
         return PandasTable([column[rows] for column in self.columns], self.labels)
 
     def stack(self, other: Table) -> Table:
-        joined = [_join_pandas(ours, other.column(c)) for c, ours in enumerate(self.columns)]
+        joined = [join_pandas(ours, other.column(c)) for c, ours in enumerate(self.columns)]
         return PandasTable(joined, self.labels)
 
     def mix(self, index: np.ndarray, owner: np.ndarray) -> pd.DataFrame:
         rows = np.ascontiguousarray(index.T, np.intp)
-        mixed = {c: _series(column.take(rows[owner[c]])) for c, column in enumerate(self.columns)}
+        mixed = {c: as_series(column.take(rows[owner[c]])) for c, column in enumerate(self.columns)}
         frame = pd.DataFrame(mixed, copy=False)
         frame.columns = self.labels
         return frame
 
 
-class PandasRow(PandasTable):
-    """One row of a frame. Splitting it into columns would take longer than explaining it."""
+class PandasFrame(PandasTable):
+    """Such a frame as the user gave it. Splitting it can take longer than explaining a row."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame, self.labels, self.shape = frame, frame.columns, frame.shape
+        self.index = frame.index
 
     @cached_property
     def columns(self) -> list[Any]:  # type: ignore[override]
-        return [_values(column) for _, column in self.frame.items()]
+        return [values_of(column) for _, column in self.frame.items()]
 
-    def cells(self) -> list[Any]:
+    def first_row(self) -> list[Any]:
         return self.frame.iloc[0].tolist()
+
+    def dtypes(self) -> list[Any]:
+        return self.frame.dtypes.tolist()
+
+    def take(self, rows: np.ndarray | slice) -> Table:
+        return PandasFrame(self.frame.iloc[rows])
+
+    def copy(self) -> pd.DataFrame:
+        return self.frame.copy()
+
+    def view(self) -> pd.DataFrame:
+        return self.frame
+
+
+class SparseTable(Table):
+    """A CSR matrix. An absent cell stays absent, since XGBoost reads it as missing."""
+
+    labels = None
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape = matrix, matrix.shape
+
+    @property
+    def container(self) -> Any:
+        return "sparse"
+
+    @property
+    def row_size(self) -> int:
+        return 1 + 2 * int(self.matrix.nnz) // len(self)
+
+    def dtypes(self) -> list[Any]:
+        return [self.matrix.dtype] * self.shape[1]
+
+    def column(self, position: int) -> np.ndarray:
+        return self.matrix[:, [position]].toarray()[:, 0]
+
+    def take(self, rows: np.ndarray | slice) -> Table:
+        return SparseTable(self.matrix[rows])
+
+    def stack(self, other: Table) -> Table:
+        ours = self.matrix
+        theirs = other.matrix if isinstance(other, SparseTable) else type(ours)(other.view())
+        data = join_arrays(ours.data, theirs.data)
+        ends = np.concatenate([ours.indptr, ours.nnz + theirs.indptr[1:]])
+        return SparseTable(self.build(data, np.concatenate([ours.indices, theirs.indices]), ends))
+
+    def mix(self, index: np.ndarray, owner: np.ndarray) -> Any:
+        matrix = self.matrix
+        cells, ends = _gather_sparse(matrix.indptr, matrix.indices, index, owner)
+        mixed = self.build(matrix.data[cells], matrix.indices[cells], ends)
+        mixed.sort_indices()
+        return mixed
+
+    def build(self, data: np.ndarray, columns: np.ndarray, ends: np.ndarray) -> Any:
+        """Make a matrix of our class and width, with the 32-bit indices that models ask for."""
+        parts = (data, columns.astype(np.int32, copy=False), ends.astype(np.int32, copy=False))
+        return type(self.matrix)(parts, (len(ends) - 1, self.shape[1]))
+
+    def copy(self) -> Any:
+        return self.matrix.copy()
+
+    def view(self) -> Any:
+        return self.matrix
 
 
 class NarwhalsTable(Table):
@@ -150,6 +251,10 @@ class NarwhalsTable(Table):
 
     def dtypes(self) -> list[Any]:
         return list(self.frame.schema.dtypes())
+
+    @property
+    def container(self) -> Any:
+        return self.frame.implementation
 
     def column(self, position: int) -> np.ndarray:
         series = self.frame.get_column(self.labels[position])
@@ -172,7 +277,7 @@ class NarwhalsTable(Table):
                 cells = values.where(values.notna(), None).tolist()
                 new = nw.new_series(label, cells, backend=self.frame.implementation)
             old = self.frame.get_column(label)
-            dtype = _common_dtype(old, new)
+            dtype = common_dtype(old, new)
             ours[label], theirs[label] = old.cast(dtype), new.cast(dtype)
         return NarwhalsTable(nw.concat([_assemble(ours), _assemble(theirs)]))
 
@@ -193,30 +298,38 @@ def as_table(X: Any) -> Table:
     """Wrap the user's rows, without copying them where possible."""
     if isinstance(X, pd.DataFrame):
         _check_shape(X.shape)
-        if len(X) == 1:
-            return PandasRow(X)
-        dtype, *others = set(X.dtypes.to_numpy())
-        if not others and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-            return ArrayTable(X.to_numpy(), X.columns)
-        return PandasTable([_values(column) for _, column in X.items()], X.columns)
+        if len(X) > 1:
+            dtype, *others = set(X.dtypes.to_numpy())
+            if not others and isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+                return ArrayTable(X.to_numpy(), X.columns, X.index)
+        return PandasFrame(X)
+    if sparse.issparse(X):
+        _check_shape(X.shape)
+        matrix = X.tocsr()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return SparseTable(matrix)
     if not isinstance(X, np.ndarray):
-        if sparse.issparse(X):
-            raise TypeError(
-                "Sparse input is not supported. Pass X.toarray(), or explain the whole pipeline "
-                "on the columns from before it made them sparse."
-            )
         frame = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame. Pass its rows, with X.collect() or X.compute().")
         if isinstance(frame, nw.DataFrame):
             _check_shape(frame.shape)
             return NarwhalsTable(frame)
-        if np.asarray(X).dtype.kind == "U":  # NumPy would turn a list's numbers into text
-            X = np.asarray(X, object)
+        # NumPy would turn a list's numbers into text, and pad its texts to the longest.
+        cells = np.asarray(X, object)
+        X = cells if any(isinstance(cell, str) for cell in cells.flat) else X
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
     values = np.asarray(X)
-    _check_shape(values.shape)
+    if values.ndim == 1 and pd.api.types.infer_dtype(values) == "string":
+        raise ValueError(
+            "X is a list of texts, which has no columns. To explain each term, pass the model that "
+            "follows the vectorizer, with vectorizer.transform(texts) as X. Those rows may be "
+            "sparse, and vectorizer.get_feature_names_out() names their columns."
+        )
+    _check_shape((len(values), values[:1].size) if values.ndim == 3 else values.shape)
     return ArrayTable(values)
 
 
@@ -228,7 +341,19 @@ def select_columns(table: Table, names: list[str]) -> Table:
     if isinstance(table, NarwhalsTable):
         return NarwhalsTable(table.frame[:, names])
     position = {name: c for c, name in enumerate(given)}
-    return as_table(table.copy().iloc[:, [position[name] for name in names]])
+    return as_table(table.view().iloc[:, [position[name] for name in names]])
+
+
+def first_difference(first: Table, second: Table) -> int | None:
+    """Find a column whose dtype differs, if only in the order of its categories."""
+    for column, (a, b) in enumerate(zip(first.dtypes(), second.dtypes(), strict=True)):
+        if a is b:
+            continue
+        if type(a) is not type(b) or a != b:
+            return column
+        if isinstance(a, pd.CategoricalDtype) and not a.categories.equals(b.categories):
+            return column
+    return None
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -242,69 +367,32 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
 
 
-def _values(series: pd.Series) -> Any:
-    plain = isinstance(series.dtype, np.dtype)
-    return series.to_numpy() if plain else series.array
-
-
-def _series(values: Any) -> pd.Series:
-    # Without the dtype, pandas would turn an object column into strings.
-    return pd.Series(values, dtype=values.dtype, copy=False)
-
-
-def _join_arrays(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    if ours.dtype.kind in "biuf" and theirs.dtype != ours.dtype:
-        if theirs.dtype.kind not in "biuf":
-            theirs = np.where(pd.isna(theirs), np.nan, theirs).astype(float)
-        with np.errstate(invalid="ignore", over="ignore"):
-            cast = theirs.astype(ours.dtype)
-        if np.array_equal(cast, theirs, equal_nan=True):
-            theirs = cast
-    return np.concatenate([ours, theirs])
-
-
-def _join_pandas(ours: Any, theirs: Any) -> Any:
-    if isinstance(ours, np.ndarray) and ours.dtype.kind in "biuf":
-        joined = _join_arrays(ours, np.asarray(theirs))
-        # Whole numbers with gaps stay whole if they came in a dtype that allows it.
-        if joined.dtype == ours.dtype or not pd.api.types.is_extension_array_dtype(theirs):
-            return joined
-    old, new = _series(ours), _series(theirs)
-    if isinstance(ours, pd.Categorical):
-        # Some models read the codes, so known categories keep theirs.
-        new = new.astype(object)
-        unseen = new[new.notna() & ~new.isin(ours.categories)].unique().tolist()
-        old = old.cat.add_categories(unseen) if unseen else old
-        new = new.astype(old.dtype)
-    elif old.dtype != new.dtype:
-        try:
-            cast = new.astype(old.dtype)
-            if cast.dropna().tolist() == new.dropna().tolist():
-                new = cast
-        except (TypeError, ValueError):
-            pass  # pandas widens the column when it joins the two
-    return _values(pd.concat([old, new], ignore_index=True))
-
-
-def _common_dtype(old: nw.Series[Any], new: nw.Series[Any]) -> Any:
-    if old.dtype == new.dtype or new.null_count() == len(new):
-        return old.dtype
-    if isinstance(old.dtype, nw.Enum):
-        known = list(old.dtype.categories)
-        return nw.Enum(known + sorted(set(new.drop_nulls().to_list()) - set(known)))
-    if old.dtype.is_numeric() and new.dtype.is_numeric():
-        values = new.drop_nulls().to_numpy()
-        sample = old.drop_nulls().to_numpy()[:0]
-        return old.dtype if _join_arrays(sample, values).dtype == sample.dtype else nw.Float64
-    if isinstance(old.dtype, nw.Datetime) and isinstance(new.dtype, nw.Datetime):
-        lossless = (new.cast(old.dtype).cast(new.dtype) == new).all()
-        return old.dtype if lossless else new.dtype
-    return old.dtype
-
-
 @kernel()
 def _gather(values: np.ndarray, index: np.ndarray, owner: np.ndarray, out: np.ndarray) -> None:
     for row in range(out.shape[0]):
         for column in range(out.shape[1]):
             source = np.uint64(index[row, np.uint64(owner[column])])  # unsigned: no wrap-around
             out[row, column] = values[source, column]
+
+
+@kernel()
+def _gather_sparse(
+    starts: np.ndarray, columns: np.ndarray, index: np.ndarray, owner: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number the stored cells that each mixed row takes, and give where each row's cells end."""
+    cells, ends = np.empty(0, np.int64), np.zeros(len(index) + 1, np.int64)
+    for writing in (False, True):  # count, then write
+        seen_in, count = np.full(len(starts), -1), 0
+        for row in range(len(index)):
+            for source in index[row]:
+                if seen_in[source] != row:
+                    seen_in[source] = row
+                    for cell in range(starts[source], starts[source + 1]):
+                        if index[row, owner[columns[cell]]] == source:
+                            if writing:
+                                cells[count] = cell
+                            count += 1
+            ends[row + 1] = count
+        if not writing:
+            cells = np.empty(count, np.int64)
+    return cells, ends

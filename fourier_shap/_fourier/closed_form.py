@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import combinations
-from math import comb
 
 import numpy as np
 from scipy import sparse
 
 from .._models.game import Game
+from .._shapley import index_weights
 from .expansion import Expansion, Readout, atom_values, distinct_rows, tidy
 
 # An atom of order s has 2^s parts under the joint measure.
@@ -30,7 +30,7 @@ class ClosedForm:
 
     @classmethod
     def from_game(cls, expansion: Expansion, game: Game) -> ClosedForm:
-        if game.measure == "product":
+        if not game.rules.joint:
             return cls(expansion, None)
         terms, _ = _parts(expansion)
         means = np.zeros(len(terms))
@@ -59,7 +59,7 @@ class ClosedForm:
                 target = supports[members][:, chosen] @ n_players ** np.arange(size)[::-1]
                 cells.append((parts * n_targets + target[:, None]).ravel())
                 atoms.append(np.repeat(members, len(masks)))
-                shares.append((rest * _index_weights(masks, chosen)).ravel())
+                shares.append((rest * index_weights(masks, np.array([chosen])).T).ravel())
         distinct, entry = np.unique(np.concatenate(cells), return_inverse=True)
         shape = (len(distinct), len(expansion.atoms))
         matrix = sparse.coo_array((np.concatenate(shares), (entry, np.concatenate(atoms))), shape)
@@ -67,14 +67,6 @@ class ClosedForm:
         starts = np.searchsorted(term, np.arange(len(terms) + 1))
         weights = np.ascontiguousarray(matrix.tocsr() @ expansion.coef)
         return Readout(terms, starts, target.astype(np.int32), weights, n_targets)
-
-
-def _index_weights(masks: np.ndarray, chosen: list[int]) -> np.ndarray:
-    """Weight of each coalition in the Shapley interaction index of the chosen players."""
-    inside = masks[:, chosen].sum(axis=1)
-    n_others = masks.shape[1] - len(chosen)
-    ways = np.array([comb(n_others, k) for k in range(n_others + 1)], float)
-    return (-1.0) ** (len(chosen) - inside) / ((n_others + 1) * ways[masks.sum(axis=1) - inside])
 
 
 def _parts(

@@ -12,7 +12,7 @@ from sklearn.utils import gen_batches
 from .._data.schema import Schema
 from .._data.tables import Table
 from .._models.game import Game
-from .._runtime import Verbose
+from .._models.rows import admit
 from .basis import ON_LEVEL, STEP, Places
 from .expansion import Readout
 from .fit import Fit, constant_in_bins
@@ -27,13 +27,13 @@ class Domain:
 
     fit: Fit
     schema: Schema
-    measure: str
+    joint: bool
 
     def __post_init__(self) -> None:
-        if self.measure != "product":
+        if self.joint:
             raise ValueError(
-                f"The bounds hold for measure='product' only, and this surrogate was fitted with "
-                f"measure={self.measure!r}."
+                "The bounds hold for measure='product' only, and this surrogate was fitted with "
+                "measure='joint'."
             )
         if not self.fit.discrete.all():
             raise ValueError(
@@ -64,9 +64,7 @@ class Domain:
         return reduce(np.kron, self.marginals, np.ones(1))
 
     def cells(self, game: Game) -> Cells:
-        axes = self.fit.basis.axes
-        levels = grid_levels(axes, axes.locate(self.schema, game.data.codes))
-        return Cells([np.unique(own, return_index=True)[1].astype(np.int32) for own in levels])
+        return Cells.of(self.fit.basis.axes, game)
 
     def locate(self, table: Table) -> Places:
         """Place rows on the grid, and refuse those that are off it."""
@@ -85,19 +83,19 @@ class Domain:
         if STEP in axes.kinds:
             pairs = zip(self.cells(game).examples, grid_levels(axes, places), strict=True)
             index = np.column_stack([rows[at] for rows, at in pairs])
-            if not game.agrees(game.predict(table), game.evaluate(game.data.table, index)):
+            given, cells = admit(game, table).outputs, game.evaluate_data(index)
+            if not game.fingerprint.agrees(given, cells, game.opened.rounding):
                 raise self._varies_in_bins()
 
-    def residual_energy(self, game: Game, n_jobs: int | None, verbose: Verbose) -> np.ndarray:
+    def residual_energy(self, game: Game) -> np.ndarray:
         """The variance of model minus surrogate over the whole grid, for each output."""
         cells, weights = self.cells(game), self.weights
-        gap = game.evaluate_many(game.data.table, cells, n_jobs, verbose, "Evaluating the grid")
-        if STEP in self.fit.basis.axes.kinds:
-            rng = np.random.default_rng([game.seed, 3])
-            if not constant_in_bins(game, self.fit.basis, gap.reshape(*self.shape, -1), rng):
-                raise self._varies_in_bins()
+        gap = game.evaluate_data(cells, "Evaluating the grid")
+        basis, grid = self.fit.basis, gap.reshape(*self.shape, -1)
+        if STEP in basis.axes.kinds and not constant_in_bins(game, basis, grid):
+            raise self._varies_in_bins()
         for batch in gen_batches(len(cells), game.batch_size):
-            gap[batch] -= self.fit.expansion.predict(self.schema, game.codes_of(cells[batch]))
+            gap[batch] -= self.fit.expansion.predict(self.schema, game.data.codes_of(cells[batch]))
         gap -= weights @ gap  # a constant has no SHAP value
         return weights @ gap**2
 

@@ -87,12 +87,19 @@ class Expansion:
             yield batch, self.basis.evaluate(self.basis.axes.locate(schema, codes[batch]))
 
     def predict(self, schema: Schema, codes: np.ndarray) -> np.ndarray:
-        n = len(self.atoms)
-        total = Readout(self.atoms, np.arange(n + 1), np.zeros(n, np.int32), self.coef, 1)
         out = np.empty((len(codes), len(self.intercept)))
-        for batch, modes in self.modes_by_batch(schema, codes, n):
-            out[batch] = total.apply(modes)[:, 0] + self.intercept
+        for batch, modes in self.modes_by_batch(schema, codes, len(self.atoms)):
+            out[batch] = self.total(modes)
         return out
+
+    def total(self, modes: np.ndarray) -> np.ndarray:
+        """From modes ``(n_modes, n_rows)`` to outputs ``(n_rows, n_outputs)``."""
+        return self._sum.apply(modes)[:, 0] + self.intercept
+
+    @cached_property
+    def _sum(self) -> Readout:
+        n = len(self.atoms)
+        return Readout(self.atoms, np.arange(n + 1), np.zeros(n, np.int32), self.coef, 1)
 
     def read(self, readout: Readout, places: Places) -> np.ndarray:
         return readout.apply(self.basis.evaluate(places))

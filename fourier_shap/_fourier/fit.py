@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 from sklearn.utils import gen_batches
 
-from .._models.game import Game, mixtures
-from .._runtime import Verbose, progress_bar
+from .._models.game import Game
+from .._runtime import progress_bar
 from .basis import STEP, Basis
 from .expansion import Expansion
 from .grid import Cells, ExactTable, exact_expansion, fits_on_grid, grid_levels
-from .learn_basis import lay_axes, learn_basis
+from .learn_basis import Axis, count_curves, lay_axes, learn_basis
 from .sparse_fit import STAGES, LeastSquares, grow_greedily, grow_in_stages
 
 MAX_ATOMS = 8192
@@ -23,6 +23,9 @@ MAX_ORDER = 12
 MAX_DESIGN = 2**27  # atoms (or features) times fitting rows
 _DEFAULT_ORDER = 8
 _INDEPENDENT_SHARE = 0.2
+_N_BIN_CHECKS = 2**12
+# Of a limited budget, the basis may take this share; and a fit needs so many rows for each atom.
+_BASIS_SHARE, _LEAST_ROWS_PER_ATOM, _LEAST_ROWS = 0.4, 8, 256
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,6 @@ class Settings:
     max_atoms: int | None
     selection: str
     n_samples: int | None
-    n_jobs: int | None
-    verbose: Verbose
 
 
 @dataclass(frozen=True)
@@ -47,49 +48,64 @@ class Fit:
     residual: np.ndarray  # (n_outputs,) mean square of model - expansion
 
 
-def fit_expansion(game: Game, settings: Settings) -> Fit:
-    rng = np.random.default_rng([game.seed, 1])
-    axes = lay_axes(game, settings.bins)
-    on_grid = settings.selection == "auto" and fits_on_grid(axes, game.n_outputs)
-    n_atoms, n_samples = (0, 0) if on_grid else _budget(game, settings)
-    evaluate = partial(
-        game.evaluate_many, game.data.table, n_jobs=settings.n_jobs, verbose=settings.verbose
+def takes_grid(game: Game, settings: Settings) -> bool:
+    """Tell whether the surrogate would be exact on a grid."""
+    return _on_grid(game, settings, lay_axes(game, settings.bins), np.inf)
+
+
+def _on_grid(game: Game, settings: Settings, axes: list[Axis], budget: float) -> bool:
+    if settings.selection != "auto" or not fits_on_grid(axes, game.n_outputs):
+        return False
+    binned = np.array([axis.kind == STEP for axis in axes])
+    affordable = prod(len(axis.used) for axis in axes) + _N_BIN_CHECKS * binned.any() <= budget
+    return bool(affordable) and game.data.codes_suffice(np.flatnonzero(~binned))
+
+
+def fit_expansion(game: Game, settings: Settings, budget: float = np.inf) -> Fit | None:
+    """Fit within a ``budget`` of evaluations; give None if that is too small for any fit."""
+    if budget < _LEAST_ROWS:
+        return None
+    rng, axes = game.rng("fit"), lay_axes(game, settings.bins)
+    n_curves, spent = count_curves(game, axes, _BASIS_SHARE * budget)
+    on_grid = _on_grid(game, settings, axes, budget - spent)
+    n_atoms, n_samples = (
+        (0, 0) if on_grid else _count_atoms_and_rows(game, settings, budget - spent)
     )
-    basis, strength, axes = learn_basis(
-        game, axes, partial(evaluate, description="Learning the basis"), on_grid, rng
-    )
+    if not n_curves:
+        return None
+    basis, strength, axes = learn_basis(game, axes, n_curves, on_grid, rng)
     examples, discrete = [a.examples for a in axes], np.array([a.discrete for a in axes])
     if on_grid:
         cells = Cells(examples)
-        values = evaluate(cells, description="Evaluating the grid").reshape(*cells.shape, -1)
+        values = game.evaluate_data(cells, "Evaluating the grid").reshape(*cells.shape, -1)
         whole = exact_expansion(values, basis, game.noise)
         kept = whole.strongest(settings.max_atoms, settings.max_order)
         dropped = np.delete(whole.coef, kept, axis=0)
-        exact = STEP not in basis.axes.kinds or constant_in_bins(game, basis, values, rng)
+        exact = STEP not in basis.axes.kinds or constant_in_bins(game, basis, values)
         table = ExactTable.from_values(values, basis.axes, game) if exact else None
         residual = (dropped**2).sum(axis=0)
         return Fit(whole.subset(kept), basis, discrete, True, table, len(dropped) > 0, residual)
 
     index = _fitting_rows(game, examples, n_samples, rng)
-    outputs = evaluate(index, description="Sampling the model")
+    outputs = game.evaluate_data(index, "Sampling the model")
     # The weakest modes of a wide table could never be chosen, and would take gigabytes.
     priority = np.where(basis.rank == 1, np.inf, strength)
     usable = np.sort(np.argsort(-priority, kind="stable")[: max(512, game.n_players)])
     candidates = basis.select(usable)
     modes = np.empty((len(usable), n_samples), np.float32)
     for batch in gen_batches(n_samples, game.batch_size):
-        places = basis.axes.locate(game.schema, game.codes_of(index[batch]))
+        places = basis.axes.locate(game.schema, game.data.codes_of(index[batch]))
         modes[:, batch] = candidates.evaluate(places, np.float32)
     order = min(settings.max_order or _DEFAULT_ORDER, game.n_players)
     fit = LeastSquares(candidates, modes, outputs, n_atoms, order)
     grow = grow_in_stages if settings.selection == "staged" else grow_greedily
-    with progress_bar(settings.verbose, "Choosing atoms", n_atoms, "atom") as bar:
+    with progress_bar(game.rules.verbose, "Choosing atoms", n_atoms, "atom") as bar:
         for _ in grow(fit, strength[usable]):
             bar.update(len(fit.atoms) - 1 - bar.n)
     return Fit(fit.expansion(), basis, discrete, False, None, False, fit.held_mse)
 
 
-def _budget(game: Game, settings: Settings) -> tuple[int, int]:
+def _count_atoms_and_rows(game: Game, settings: Settings, budget: float) -> tuple[int, int]:
     """Count the atoms and the fitting rows, and refuse a fit that would not fit in memory."""
     # A small background is swept whole for each row, which leaves less for atoms to save.
     greedy = max(640 if len(game.background) <= 256 else 1024, 2 * game.n_players)
@@ -102,6 +118,8 @@ def _budget(game: Game, settings: Settings) -> tuple[int, int]:
             f"max_atoms <= {MAX_ATOMS:,}, max_order <= {MAX_ORDER}, and, for this many atoms and "
             f"features, n_samples <= {most:,}."
         )
+    if n_samples > budget:
+        return min(n_atoms, int(budget) // _LEAST_ROWS_PER_ATOM), int(budget)
     return n_atoms, n_samples
 
 
@@ -110,10 +128,10 @@ def _fitting_rows(
 ) -> np.ndarray:
     """Draw the rows that the game visits. The data rows alone would leave atoms undetermined."""
     index = game.data.draw(rng, (n, game.n_players))
-    if game.measure == "joint":
+    if game.rules.joint:
         # Some cells stay independent, or the fit would learn the background's rows by heart.
         mixed = rng.random(index.shape, np.float32) > _INDEPENDENT_SHARE
-        index[mixed] = mixtures(game.data, n, game.n_players, rng)[mixed]
+        index[mixed] = game.data.mixtures(n, rng)[mixed]
     # Some rows take one player at a level drawn uniformly, or rare levels would go unseen.
     rows = np.arange(0, n, 10)
     players = rng.integers(game.n_players, size=len(rows))
@@ -123,12 +141,12 @@ def _fitting_rows(
     return index
 
 
-def constant_in_bins(
-    game: Game, basis: Basis, values: np.ndarray, rng: np.random.Generator
-) -> bool:
+def constant_in_bins(game: Game, basis: Basis, values: np.ndarray) -> bool:
     """Tell whether the model, at the background's own values, agrees with their cells."""
     schema, data = game.schema, game.data
-    index = rng.integers(len(data), size=(2**13, game.n_players), dtype=np.int32)
-    places = basis.axes.locate(schema, game.codes_of(index))
+    index = game.rng("bins").integers(
+        len(data), size=(_N_BIN_CHECKS, game.n_players), dtype=np.int32
+    )
+    places = basis.axes.locate(schema, game.data.codes_of(index))
     cells = values[tuple(grid_levels(basis.axes, places))]
-    return game.agrees(game.evaluate(data.table, index), cells)
+    return game.fingerprint.agrees(game.evaluate_data(index), cells)

@@ -39,6 +39,11 @@ class Cells:
         self.examples = examples
         self.shape = tuple(len(rows) for rows in examples)
 
+    @classmethod
+    def of(cls, axes: Axes, game: Game) -> Cells:
+        levels = grid_levels(axes, axes.locate(game.schema, game.data.codes))
+        return cls([np.unique(own, return_index=True)[1].astype(np.int32) for own in levels])
+
     def __len__(self) -> int:
         return prod(self.shape)
 
@@ -82,7 +87,7 @@ class ExactTable:
 
     @classmethod
     def from_values(cls, values: np.ndarray, axes: Axes, game: Game) -> ExactTable:
-        if game.measure == "joint":
+        if game.rules.joint:
             worth = _joint_worth(values, axes, game)
         else:
             worth = values

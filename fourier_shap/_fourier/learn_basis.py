@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,14 @@ import numpy as np
 from scipy import linalg
 
 from .._data.schema import column_position
-from .._models.game import Game, mixtures
+from .._models.game import Game
 from .basis import EXACT, LINEAR, STEP, Axes, Basis, locate, project
 
 MAX_LEVELS = 256
-N_CURVES = 24
+MAX_CURVES, LEAST_CURVES = 12, 4  # response curves along each player
+_MAX_MODES = 48
+_ALL_KNOTS = 2**15  # a wide table's numeric axes share this many, as each knot costs evaluations
+_LEAST_KNOTS = 16
 _ALWAYS_COMPLETE = 32  # an axis with so few levels keeps every mode
 
 
@@ -70,7 +73,7 @@ class Axis:
         vectors, strength, _ = linalg.svd(weighted, full_matrices=False, lapack_driver="gesvd")
         strength = strength[: n - 1]
         if not complete:
-            strength = strength[strength > 1e-6 * strength[:1].sum()][: 2 * N_CURVES]
+            strength = strength[strength > 1e-6 * strength[:1].sum()][:_MAX_MODES]
         leading = np.column_stack([root.sum(axis=1), vectors[:, : len(strength)]])
         q = linalg.qr(leading, mode="full" if complete else "economic", check_finite=False)[0]
         modes = np.zeros((len(self.mass), q.shape[1] - 1))
@@ -87,32 +90,43 @@ def lay_axes(game: Game, bins: Mapping[Any, Any] | None) -> list[Axis]:
     schema, data = game.schema, game.data
     edges = _read_bins(bins, game)
     keys = schema.keys(data.codes)
-    axes = []
+    axes, most = [], int(np.clip(_ALL_KNOTS // game.n_players, _LEAST_KNOTS, MAX_LEVELS))
     for player, columns in enumerate(schema.members):
         positions = np.ascontiguousarray(keys[:, player])
         if player in edges:
             axes.append(_binned_axis(positions, data.weights, edges[player]))
         elif len(columns) == 1 and schema.kinds[columns[0]] != "labels":
-            axes.append(_numeric_axis(positions, data.weights))
+            axes.append(_numeric_axis(positions, data.weights, most))
         else:
             axes.append(_label_axis(positions, data.weights))
     return axes
 
 
+def count_curves(game: Game, axes: list[Axis], budget: float) -> tuple[int, int]:
+    """Count the response curves that a budget of evaluations allows, and what they take."""
+    n_levels = sum(len(axis.used) for axis in axes)
+    wanted = np.clip(2**13 // game.n_players, LEAST_CURVES, MAX_CURVES)
+    count = int(
+        min(
+            wanted, max(2**17 // (game.n_players * game.n_outputs), LEAST_CURVES), budget / n_levels
+        )
+    )
+    return count, count * n_levels
+
+
 def learn_basis(
     game: Game,
     axes: list[Axis],
-    evaluate: Callable[[np.ndarray], np.ndarray],
+    n_curves: int,
     complete: bool,
     rng: np.random.Generator,
 ) -> tuple[Basis, np.ndarray, list[Axis]]:
     """Give the basis, the strength of each mode, and the axes with wide groups put on lines."""
     schema, axes = game.schema, list(axes)
     direction, centre = np.zeros((2, len(schema.columns)))
-    n_curves = int(np.clip(2**17 // (game.n_players * game.n_outputs), 4, N_CURVES))
-    anchors = mixtures(game.data, n_curves, game.n_players, rng)
+    anchors = game.data.mixtures(n_curves, rng)
     sweeps = _Sweeps(anchors, [axis.examples for axis in axes])
-    responses = np.split(evaluate(sweeps), sweeps.starts[1:-1])  # type: ignore[arg-type]
+    responses = np.split(game.evaluate_data(sweeps, "Learning the basis"), sweeps.starts[1:-1])
     blocks, strengths = [], []
     for player, (columns, response) in enumerate(zip(schema.members, responses, strict=True)):
         axis = axes[player]
@@ -184,12 +198,12 @@ def _distinct(positions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, n
     return values, np.bincount(inverse, weights[present], len(values))
 
 
-def _numeric_axis(positions: np.ndarray, weights: np.ndarray) -> Axis:
+def _numeric_axis(positions: np.ndarray, weights: np.ndarray, most: int = MAX_LEVELS) -> Axis:
     values, mass = _distinct(positions, weights)
-    discrete = len(values) <= MAX_LEVELS
+    discrete = len(values) <= most
     if not discrete:
         # Half follow the rows, and half the distinct values, which covers a thin tail.
-        steps = np.linspace(0, 1, MAX_LEVELS // 2)
+        steps = np.linspace(0, 1, most // 2)
         by_mass = np.searchsorted(np.cumsum(mass)[:-1], (steps[:-1] + steps[1] / 2) * mass.sum())
         by_rank = np.round(steps * (len(values) - 1)).astype(int)
         values = values[np.union1d(by_mass, by_rank)]

@@ -10,31 +10,33 @@ from .._data.codes import KINDS
 from .._data.schema import Schema
 from .._fourier.basis import EXACT, LINEAR, STEP, Basis
 from .._fourier.expansion import Expansion
-from .._fourier.fit import Fit
 from .._fourier.learn_basis import MAX_LEVELS
-from .._methods.lookup import Reader
-from .._methods.sampling.calibration import Calibration
+from .._methods.fitted import Fitted
 
 
-def check_tables(fit: Fit, reader: Reader, calibration: Calibration, n_outputs: int) -> None:
-    schema = reader.schema
+def check_tables(fitted: Fitted, n_outputs: int) -> None:
+    fit, lookup, calibration = fitted.fit, fitted.lookup, fitted.calibration
+    schema = lookup.schema
     d, width = len(schema.players), len(schema.columns)
     _integers(schema.owner, (width,), 0, d)
     _require(len(np.unique(schema.owner)) == d and len(schema.kinds) == width)
     _require(set(schema.kinds) <= set(KINDS))
     _check_basis(fit.basis, schema)
-    for expansion in (fit.expansion, reader.closed_form.expansion):
+    for expansion in (fit.expansion, lookup.closed_form.expansion):
         _check_expansion(expansion, schema, n_outputs)
-    for vector in (fit.residual, reader.expected_value):
+    for vector in (fit.residual, lookup.expected_value):
         _floats(vector, (n_outputs,))
-    for name in ("surrogate_mse", "within_share", "surprise", "within_surprise"):
-        _floats(getattr(calibration, name), (d, n_outputs))
-    _require(calibration.mean_square >= 0 and calibration.variance >= 0)
-    if reader.closed_form.means is not None:
-        _floats(reader.closed_form.means, (reader.closed_form.n_parts,))
-    if reader.table is not None:
-        levels = [np.count_nonzero(reader.axes.mass[reader.axes.levels(j)]) + 1 for j in range(d)]
-        _floats(reader.table.dividends, (*levels, n_outputs))
+    _floats(fitted.error.mean_square, (d, n_outputs))
+    if calibration is not None:
+        _floats(calibration.typical, (n_outputs,))
+        for array in (calibration.within_share, calibration.surprise, calibration.within_surprise):
+            _floats(array, (d, n_outputs))
+        _require(calibration.difficulty >= 0)
+    if lookup.closed_form.means is not None:
+        _floats(lookup.closed_form.means, (lookup.closed_form.n_parts,))
+    if lookup.table is not None:
+        levels = [np.count_nonzero(lookup.axes.mass[lookup.axes.levels(j)]) + 1 for j in range(d)]
+        _floats(lookup.table.dividends, (*levels, n_outputs))
 
 
 def _check_expansion(expansion: Expansion, schema: Schema, n_outputs: int) -> None:
@@ -69,7 +71,7 @@ def _integers(array: np.ndarray, shape: tuple[int, ...], low: int, end: int) -> 
     _require(((array >= low) & (array < end)).all())
 
 
-def _floats(array: np.ndarray, shape: tuple[Any, ...]) -> None:
+def _floats(array: Any, shape: tuple[Any, ...]) -> None:
     _require(array.shape == shape and array.dtype == float and np.isfinite(array).all())
 
 

@@ -1,148 +1,282 @@
-"""Prepare an explainer's tables from a fit, and route each row to the table or the correction."""
+"""The one place that chooses a row's method, and that checks its sum against the user's model.
+
+tol=None, or no model      the surrogate or the grid's table, with no call
+a sum of products          its closed form: trees, linear models, RBF machines
+a row on a small grid      the grid's table
+anything else              the sampler: compiled if the model was read, and otherwise with
+                           the surrogate as control variate
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import warnings
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import gen_batches
 
-from .._data.tables import Table
+from .._data.identity import occur_in
+from .._data.tables import Table, first_difference
 from .._fourier.basis import STEP
-from .._fourier.closed_form import ClosedForm
-from .._fourier.fit import Fit
+from .._fourier.fit import Settings, takes_grid
+from .._fourier.grid import Cells
 from .._models.game import Game
-from .._runtime import Verbose, map_chunks, progress_bar
-from .lookup import Reader
-from .sampling.calibration import Calibration, calibrate, choose_rows
-from .sampling.permutations import Subjects, Walker
-from .sampling.sampler import Corrected, Corrector
+from .._models.rows import CAST_ROUNDING, ExplainedRows, admit, align
+from .._models.structure import Affine, Rbf, TreeSum
+from .._runtime import require_unchanged
+from .._shapley import match_sums
+from .closed_form import LinearMethod, TreeMethod
+from .fitted import Fitted
+from .method import Estimate, Method, Request, Tolerance, weighted_median
+from .quadrature import RbfMethod
+from .sampling.atoms import AtomControl
+from .sampling.calibration import Calibration, calibrate, calibration_size
+from .sampling.coalitions import Neighbourhoods
+from .sampling.permutations import Permutations
+from .sampling.sampler import Sampler
 
-# The atoms of a complete grid that serve the rows off it.
-_CONTROL_ATOMS, _CONTROL_ORDER = 1024, 6
+_BLOCK_CELLS = 2**22  # of the rows that are explained at once, or of their values
+_N_TYPICAL = 1024  # background rows that show what is typical
 
 
-class Reading(NamedTuple):
-    """Values that took no model call."""
-
-    values: np.ndarray  # (n_rows, n_players, n_outputs)
-    exact: np.ndarray  # (n_rows,) from the grid's table
-    unlike: np.ndarray  # (n_rows,) unlike the background
-    culprits: np.ndarray  # (n_players,) made some row so
+class _Misread(Exception):
+    """Our copy of the model disagrees with the model on a row."""
 
 
-def prepare(
-    game: Game, fit: Fit, n_jobs: int | None, verbose: Verbose
-) -> tuple[Reader, Walker, Calibration]:
-    expansion, schema, data = fit.expansion, game.schema, game.data
-    if fit.on_grid and not fit.truncated:
-        expansion = expansion.subset(expansion.strongest(_CONTROL_ATOMS, _CONTROL_ORDER))
-    outputs, own = game.all_outputs(n_jobs, verbose)
-    expected = game.background.weights @ outputs
-    if game.measure == "product":  # the background is only a sample, but the intercept is exact
-        fitted = expansion.predict(schema, game.background.codes).mean(axis=0)
-        expected = expected + expansion.intercept - fitted
-    if fit.table is not None:
-        expected = fit.table.expected_value
-    game.warn_if_clipped(own if len(own) > 1000 else np.concatenate([own, game.probe_outputs]))
-    reader = Reader(
-        schema, ClosedForm.from_game(expansion, game), fit.table, fit.truncated, expected
+class Router:
+    def __init__(self, game: Game, settings: Settings, fitted: Fitted | None = None) -> None:
+        self.game, self.settings, self._fitted = game, settings, fitted
+        self.sampler = Sampler(game)
+        self.closed_form = self._closed_form()
+        self._uses_grid = False
+        if not (self.closed_form and self.closed_form.exact) and game.data.has_codes:
+            # A model that was read needs a surrogate only for the exact table of a small grid.
+            if fitted is None and (self._is_opaque or takes_grid(game, settings)):
+                self._fitted = Fitted.of(game, settings, None)
+            self._uses_grid = bool(self._fitted and self._fitted.lookup.table)
+        self.expected_value = self._expected_value()
+        if self.closed_form is None:
+            game.warn_if_clipped(np.concatenate([game.data_outputs, game.fingerprint.outputs]))
+            _ = self._calibration
+
+    @property
+    def name(self) -> str:
+        structure = self.game.opened.structure
+        if self._uses_grid:
+            return "grid, exact"
+        if self.closed_form:
+            return self.closed_form.name
+        if structure:
+            return f"{structure.name}, compiled sampling"
+        return (
+            f"opaque, sampling with the {self._control.name}"
+            if self._control
+            else "opaque, sampling"
+        )
+
+    def fitted(self) -> Fitted | None:
+        """Give the surrogate. That of a model that was read is fitted to our copy, on demand."""
+        if self._fitted is None and not self._is_opaque and self.game.data.has_codes:
+            self._fitted = Fitted.of(self.game, self.settings, self.expected_value)
+        return self._fitted
+
+    def explain(self, table: Table, request: Request, errors: bool) -> Estimate:
+        """Give values to a ``tol``, with their variance if ``errors`` asks for it."""
+        try:
+            return self._explain(table, request, errors)
+        except _Misread:  # opening may change the time, but never the answer
+            self.__dict__ = vars(Router(self.game.closed(), self.settings))
+            return self._explain(table, request, errors)
+
+    def _explain(self, table: Table, request: Request, errors: bool) -> Estimate:
+        game, loss = self.game, request.loss
+        n_values = game.n_players**request.order * game.n_outputs
+        size = max(_BLOCK_CELLS // max(n_values, game.opened.sample.row_size), 1)
+        if self._is_opaque or self._uses_grid:
+            game.check_unchanged()
+        if len(table) <= size:
+            (values, variance), short = self._explain_block(table, request)
+        else:
+            shape = (len(table), *[game.n_players] * request.order, 1 if loss else game.n_outputs)
+            values, variance, short = np.empty(shape), None, np.zeros(0)
+            for batch in gen_batches(len(table), size):
+                own = request._replace(loss=loss and loss.take(batch))
+                block, missed = self._explain_block(table.take(batch), own)
+                values[batch], short = block.values, np.append(short, missed)
+                if errors and block.variance is not None:
+                    variance = np.zeros(shape) if variance is None else variance
+                    variance[batch] = block.variance
+        if len(short):
+            _warn_of_short_rows(short, len(table), request)
+        return Estimate(values, variance)
+
+    def starting_values(self, request: Request) -> np.ndarray:
+        """Give what the values of each row add up from."""
+        if request.loss is None:
+            return self.expected_value
+        return request.loss.expected(self.game.background_outputs, self.game.background.weights)
+
+    def _explain_block(self, table: Table, request: Request) -> tuple[Estimate, np.ndarray]:
+        """Also gives the relative errors of the rows that stopped short."""
+        game = self.game
+        rows = admit(game, table, request.n_jobs)
+        if game.model.clip < np.inf and self.closed_form is None:
+            game.warn_if_clipped(rows.outputs)
+        if self.closed_form and self.closed_form.exact and self.closed_form.serves(request):
+            estimate = self.closed_form.explain(rows, request, self._no_error)
+            self._check_reading(rows, self._sums(estimate.values))
+            return estimate, np.zeros(0)
+        if not self._uses_grid or request.loss is not None:
+            return self._approximate(rows, request)
+        values, off = self._look_up(rows, request)
+        if not len(off):
+            return Estimate(values), np.zeros(0)
+        variance = np.zeros(values.shape)
+        estimate, short = self._approximate(rows.take(off), request)
+        values[off], variance[off] = (
+            estimate.values,
+            0 if estimate.variance is None else estimate.variance,
+        )
+        return Estimate(values, variance), short
+
+    def _look_up(self, rows: ExplainedRows, request: Request) -> tuple[np.ndarray, np.ndarray]:
+        """Give the table's values, and number the rows for which they do not hold."""
+        assert self._fitted is not None
+        game, lookup = self.game, self._fitted.lookup
+        reading = lookup.read(rows.table, request)
+        sums = self._sums(reading.values)
+        unbinned = np.where(lookup.axes.kinds[game.schema.owner] == STEP, -1, game.schema.owner)
+        exact = reading.exact & occur_in(self._level_rows, rows.table, unbinned, game.n_players)
+        wrong = exact & game.fingerprint.differs(sums, rows.outputs, game.opened.rounding)
+        if wrong.any() and self._is_opaque and STEP not in lookup.axes.kinds:
+            # These rows are cells of the grid, so their dtypes, their index or the model differ.
+            again = align(game, rows.take(np.flatnonzero(wrong))).outputs
+            require_unchanged(game.fingerprint.agrees(sums[wrong], again))
+        return reading.values, np.flatnonzero(~exact | wrong)
+
+    def _approximate(self, rows: ExplainedRows, request: Request) -> tuple[Estimate, np.ndarray]:
+        game, method = self.game, self.closed_form
+        if self._is_opaque:
+            rows = align(game, rows)
+        else:
+            self._check_reading(rows, game.evaluate_whole(rows.inputs))
+        rule = self._tolerance(request)
+        if method and method.serves(request):
+            estimate = method.explain(rows, request, rule)
+        elif request.loss is not None:
+            design, start = Permutations(game, loss=request.loss), self.starting_values(request)
+            estimate = self.sampler.run(design, rows, request, rule, start, Calibration())
+        elif request.order == 1:
+            job = (rows, request, rule, self.expected_value, self._calibration)
+            estimate = self.sampler.run(Permutations(game, self._control), *job)
+        else:
+            # Half of the variance is left for the SHAP values, to which the matrix must sum.
+            half = replace(rule, tol=rule.tol / np.sqrt(2))
+            job = (rows, request, half, self.expected_value, Calibration())
+            estimate = self.sampler.run(Neighbourhoods(game, self._control), *job)
+            match_sums(
+                estimate.values, self._approximate(rows, request._replace(order=1))[0].values
+            )
+        if estimate.variance is None:
+            return estimate, np.zeros(0)
+        error = rule.relative_error(estimate.values, estimate.variance)
+        return estimate, error[error > rule.tol + 1e-9]
+
+    def _sums(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(values), -1, values.shape[-1]).sum(axis=1) + self.expected_value
+
+    def _check_reading(self, rows: ExplainedRows, found: np.ndarray) -> None:
+        """Raise unless our copy of the model gave what the model gives for the rows."""
+        game, agrees = self.game, self.game.fingerprint.agrees
+        if agrees(found, rows.outputs, game.opened.rounding):
+            return
+        cast = first_difference(game.fingerprint.rows, rows.table) is not None
+        if cast and agrees(found, rows.outputs, CAST_ROUNDING):
+            return
+        game.check_unchanged()
+        fresh = Game(game.model.estimator, game.data, game.rules)
+        if fresh.opened.structure is not None:
+            require_unchanged(agrees(fresh.evaluate_whole(fresh.inputs(rows.table)), found))
+        raise _Misread
+
+    @property
+    def _is_opaque(self) -> bool:
+        return self.game.opened.structure is None
+
+    def _closed_form(self) -> Method | None:
+        game, structure = self.game, self.game.opened.structure
+        if isinstance(structure, Affine):
+            return LinearMethod(game, structure)
+        if isinstance(structure, TreeSum):
+            return TreeMethod(game, structure)
+        return RbfMethod(game, structure, self.sampler) if isinstance(structure, Rbf) else None
+
+    def _expected_value(self) -> np.ndarray:
+        if self.closed_form:
+            return self.closed_form.expected_value
+        if self._fitted:
+            return self._fitted.lookup.expected_value
+        return self.game.background.weights @ self.game.background_outputs
+
+    @cached_property
+    def _control(self) -> AtomControl | None:
+        return AtomControl(self._fitted.lookup) if self._is_opaque and self._fitted else None
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        game = self.game
+        if self._is_opaque and self._fitted and self._fitted.calibration:
+            return self._fitted.calibration
+        affordable = calibration_size(game.n_players, game.evals_left)[2] <= game.evals_left
+        if not (affordable and game.data.has_codes):
+            return Calibration()
+        return calibrate(game, self._control, self.expected_value, game.evals_left)[0]
+
+    @cached_property
+    def _level_rows(self) -> Table:
+        """A few background rows, among which is every level of the grid."""
+        assert self._fitted is not None
+        examples = Cells.of(self._fitted.lookup.axes, self.game).examples
+        return self.game.data.table.take(np.unique(np.concatenate(examples)))
+
+    @cached_property
+    def _no_error(self) -> Tolerance:
+        return Tolerance(0.0, *np.zeros((2, self.game.n_outputs)))
+
+    @cached_property
+    def _least_typical(self) -> np.ndarray:
+        """A row's values sum to its output less the mean, which bounds their size from below."""
+        game, some = self.game, slice(_N_TYPICAL)
+        outputs = (
+            game.data_outputs[some]
+            if self._is_opaque
+            else game.evaluate_whole(game.inputs(game.data.table.take(some)))
+        )
+        return weighted_median(
+            ((outputs - self.expected_value) / game.n_players) ** 2, game.data.weights[some]
+        )
+
+    def _tolerance(self, request: Request) -> Tolerance:
+        assert request.tol is not None
+        rounding = self.game.noise**2
+        if request.loss is not None:
+            return Tolerance(request.tol, np.zeros(1), rounding.max(keepdims=True))
+        typical = self._least_typical
+        if not self.closed_form:
+            typical = np.maximum(typical, self._calibration.typical)
+        return Tolerance(
+            request.tol, typical / self.game.n_players ** (request.order - 1), rounding
+        )
+
+
+def _warn_of_short_rows(errors: np.ndarray, n_rows: int, request: Request) -> None:
+    limit = f"max_evals={request.max_evals:,}" if request.max_evals else "max_evals='auto'"
+    warnings.warn(
+        f"{len(errors)} of {n_rows} rows stopped short of tol={request.tol} within {limit}. Their "
+        f"relative error is {np.sqrt(np.mean(errors**2)):.1%}, and at worst {errors.max():.1%}. "
+        "Raise max_evals or tol.",
+        ConvergenceWarning,
+        stacklevel=5,
     )
-    walker = Walker(game, expansion, outputs)
-
-    def surrogate_values(codes: np.ndarray) -> np.ndarray:
-        return reader.surrogate_values(reader.axes.locate(schema, codes))
-
-    blocks = (surrogate_values(data.codes[b]) for b in gen_batches(len(data), _block_size(reader)))
-    sizes = [((own - expected) ** 2).sum(axis=1)]
-    sizes.append(np.concatenate([(block**2).sum(axis=(1, 2)) for block in blocks]))
-    rng = np.random.default_rng([game.seed, 2])
-    rows, weights = choose_rows(data.weights, sizes, game.n_players, rng)
-    subjects = Subjects(data.table.take(rows), data.codes[rows], own[rows])
-    calibration = calibrate(walker, subjects, surrogate_values(subjects.codes), weights, rng)
-    return reader, walker, calibration
-
-
-def read_rows(
-    reader: Reader,
-    table: Table,
-    tol: float | None,
-    pairs: bool,
-    n_jobs: int | None,
-    verbose: Verbose,
-) -> Reading:
-    """Read SHAP values or, with ``pairs``, interaction indices."""
-    size = _block_size(reader) // (len(reader.schema.players) if pairs else 1) or 1
-    if len(table) <= size:  # joblib alone would take longer than one row does
-        return _read_block((reader, tol, pairs), table)
-    batches = list(gen_batches(len(table), size * (1 if pairs else 4)))
-    blocks = map_chunks(_read_block, (reader, tol, pairs), map(table.take, batches), n_jobs)
-    n, d = len(table), len(reader.schema.players)
-    values = np.empty((n, *[d] * (1 + pairs), len(reader.expected_value)))
-    whole = Reading(values, np.empty(n, bool), np.empty(n, bool), np.zeros(d, bool))
-    with progress_bar(verbose, "Reading", n, "row") as bar:
-        for batch, block in zip(batches, blocks, strict=True):
-            values[batch], whole.exact[batch], whole.unlike[batch] = block[:3]
-            whole.culprits[block.culprits] = True
-            bar.update(len(block.values))
-    return whole
-
-
-def rows_to_correct(reader: Reader, game: Game, table: Table, reading: Reading) -> np.ndarray:
-    """Number the rows that the table does not answer for."""
-    wrong = ~reading.exact
-    if STEP in reader.axes.kinds and reading.exact.any():
-        # The model was constant within the bins on the background, which proves nothing here.
-        total = reading.values.sum(axis=1) + reader.expected_value
-        wrong |= game.differs(game.predict(table), total)
-    return np.flatnonzero(wrong)
-
-
-def correct_rows(
-    reader: Reader,
-    corrector: Corrector,
-    table: Table,
-    rows: np.ndarray,
-    values: np.ndarray,
-    error_std: np.ndarray | None,
-    n_jobs: int | None,
-    verbose: Verbose,
-) -> np.ndarray:
-    """Overwrite ``rows`` of the values and their errors; give the relative error of each."""
-    batches = np.array_split(rows, corrector.count_chunks(len(rows)))
-    chunks = map_chunks(_correct_chunk, (reader, corrector), map(table.take, batches), n_jobs)
-    relative, outputs = [], []
-    with progress_bar(verbose, "Explaining", len(rows), "row") as bar:
-        for batch, (chunk, output) in zip(batches, chunks, strict=True):
-            values[batch] = chunk.values
-            if error_std is not None:
-                error_std[batch] = chunk.error_std
-            relative.append(chunk.relative_error)
-            outputs.append(output)
-            bar.update(len(batch))
-    corrector.walker.game.warn_if_clipped(np.concatenate(outputs))
-    return np.concatenate(relative)
-
-
-def _block_size(reader: Reader) -> int:
-    width = max(
-        len(reader.schema.columns) * len(reader.expected_value),
-        len(reader.closed_form.expansion.basis) // 2,
-    )
-    return max(1, min(2**19 // width, 4096))
-
-
-def _read_block(shared: tuple[Reader, float | None, bool], table: Table) -> Reading:
-    reader, tol, pairs = shared
-    places = reader.axes.locate(reader.schema, reader.schema.encode(table))
-    exact = reader.on_grid(places, tol)
-    unlike: Any = reader.unlike_background(places)
-    return Reading(reader.read(places, exact, pairs), exact, unlike.any(axis=0), unlike.any(axis=1))
-
-
-def _correct_chunk(shared: tuple[Reader, Corrector], table: Table) -> tuple[Corrected, np.ndarray]:
-    reader, corrector = shared
-    codes = reader.schema.encode(table)
-    subjects = Subjects(table, codes, corrector.walker.game.predict(table))
-    surrogate_values = reader.surrogate_values(reader.axes.locate(reader.schema, codes))
-    return corrector.correct(subjects, surrogate_values), subjects.outputs

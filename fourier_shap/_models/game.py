@@ -2,265 +2,275 @@
 
 from __future__ import annotations
 
-import inspect
+import copy
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import gen_batches
 
-from .._data.codes import hash_rows
-from .._data.schema import Schema
-from .._data.tables import ArrayTable, Table, as_table
-from .._runtime import Verbose, map_chunks, progress_bar, stop_if_abandoned
-from .layers import unwrap
+from .._data.background import Background
+from .._data.schema import MAX_PLAYERS
+from .._data.tables import Table, as_table
+from .._runtime import Verbose, map_chunks, progress_bar, require_unchanged, stop_if_abandoned
+from .fingerprint import N_PLAIN, Fingerprint, choose_probes
+from .opening import Opened, open_model
 from .outputs import Model
 
-MAX_VALUES = 2**15  # players times outputs
+MAX_VALUES = 2**15  # players times outputs; a sparse table's players count as 2,000 at most
 MAX_BACKGROUND_OUTPUTS = 2**25  # rows times outputs
-_N_PROBES = 48
-_N_PRODUCT_ROWS = 2**16
-# Repeated calls may differ by this share of the output's size before the model counts as random.
-_ROUNDING = 1e-4
+_MAX_KEPT_CELLS = 2**25  # of the transformed background
+_CHECKS = 1000  # evaluations that cover the checks of a model in fit
+# Each use of randomness has a stream of its own.
+_STREAMS = ("probes", "fit", "calibration", "strata", "spectrum", "bins", "product", "distill")
+READS_INDEX = (
+    "The model reads the frame's index, which a row that mixes two rows does not have. Move the "
+    "index into a column, with X.reset_index(), and let the model read that."
+)
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Weighted rows, as the user gave them and as codes."""
+class Rules:
+    """What is explained, beyond the model and the rows."""
 
-    table: Table
-    codes: np.ndarray
-    weights: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    @classmethod
-    def distinct(cls, table: Table, schema: Schema, sample_weight: Any) -> Rows:
-        """Copy the distinct rows, in an order that looks random but depends on their content only.
-
-        Row order then cannot change a result, and a weight of two equals a repeated row.
-        """
-        weights = check_weights(sample_weight, len(table))
-        used = np.flatnonzero(weights)
-        hashes = hash_rows(schema.encode(table))[used]
-        _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-        weights = np.bincount(inverse, weights[used])
-        table = table.take(used[first])
-        if isinstance(table, ArrayTable):
-            table = ArrayTable(np.ascontiguousarray(table.values), table.labels)
-        return cls(table, schema.encode(table), weights / weights.sum())
-
-    def draw(self, rng: np.random.Generator, size: Any) -> np.ndarray:
-        """Draw row numbers by weight."""
-        if np.ptp(self.weights) == 0:  # ten times as fast
-            return rng.integers(len(self), size=size, dtype=np.int32)
-        return rng.choice(len(self), size, p=self.weights).astype(np.int32)
+    output: str
+    joint: bool  # absent features come from one row, and not each from its marginal
+    seed: int
+    target: Any = None
+    max_evals: float = np.inf  # in fit, beyond the background's own rows
+    n_jobs: int | None = None
+    verbose: Verbose = False
 
 
 class Game:
-    """Calls the model on mixed rows, and checks that it is still the model that was fitted.
+    """Gives the model's outputs for mixed rows, by the quickest way that agrees with it.
 
-    ``data`` holds the user's rows. ``background`` is where absent features come from: the same
+    ``data`` holds the user's rows, and ``background`` is where absent features come from: the same
     rows under the joint measure, and a large sample of independent columns under the product.
+    Rows are mixed as *inputs*, which is after the pipeline's columnwise steps.
     """
 
-    def __init__(
-        self, estimator: Any, output: str, measure: str, schema: Schema, data: Rows, seed: int
-    ) -> None:
-        self.schema, self.data, self.measure, self.seed = schema, data, measure, seed
-        self.n_players = len(schema.players)
-        rng = np.random.default_rng(seed)
-        self.background = data if measure == "joint" else _independent_columns(data, schema, rng)
-        self.probe_index = mixtures(data, _N_PROBES, self.n_players, rng)
-        self._probes = as_table(data.table.mix(self.probe_index, schema.owner))
-        self.model = Model.probe(estimator, output, self._probes.copy)
-        self.probe_outputs = self.model(self._probes.copy())
-        self.n_outputs = self.probe_outputs.shape[1]
-        if self.n_outputs * self.n_players > MAX_VALUES:
-            raise ValueError(
-                f"{self.n_players:,} features times {self.n_outputs:,} outputs is past the limit "
-                f"of {MAX_VALUES:,}. Wrap the model in a function that returns those you need."
-            )
-        if self.n_outputs * max(len(data), len(self.background)) > MAX_BACKGROUND_OUTPUTS:
-            raise ValueError(
-                f"{len(self.background):,} background rows times {self.n_outputs:,} outputs is "
-                f"past the limit of {MAX_BACKGROUND_OUTPUTS:,}. Use fewer of either."
-            )
-        width = max(len(schema.columns), self.n_outputs)
+    def __init__(self, estimator: Any, data: Background, rules: Rules) -> None:
+        self.data, self.rules, self.schema = data, rules, data.schema
+        self.n_players, self.n_evals = len(data.schema.players), 0
+        self._checks_at_fit = rules.max_evals >= _CHECKS
+        index = choose_probes(data, self._checks_at_fit, self.rng("probes"))
+        probes = as_table(data.table.mix(index, data.schema.owner))
+        self.model = self._probe(estimator, probes)
+        outputs = self.model.finite(self.model.finish(self.model.probed), probes.view())
+        self.n_outputs, self.fingerprint = outputs.shape[1], Fingerprint(index, probes, outputs)
+        self._refuse_past_limits(len(data))
+        self.opened = open_model(self.model, data, self.fingerprint)
+        if self._checks_at_fit and self.opened.structure is None:
+            _ = self.noise  # which refuses a random model
+
+    def closed(self) -> Game:
+        """Give the same game with the model treated as opaque."""
+        twin = copy.copy(self)
+        for name, value in vars(Game).items():
+            if isinstance(value, cached_property):
+                vars(twin).pop(name, None)
+        twin.n_evals = 0
+        twin.opened = Opened.opaque(self.model, self.schema.owner, self.fingerprint)
+        return twin
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.rules.seed, _STREAMS.index(purpose)])
+
+    def spend(self, n_evals: int) -> None:
+        """Count rows that went to the user's model, and not to our copy of it."""
+        self.n_evals += n_evals if self.opened.structure is None else 0
+
+    @property
+    def evals_left(self) -> float:
+        """What ``fit`` may still spend, once the background has been evaluated."""
+        if self.opened.structure is not None:
+            return np.inf
+        _ = self.data_outputs
+        return self.rules.max_evals + len(self.data) - self.n_evals
+
+    @cached_property
+    def background(self) -> Background:
+        if self.rules.joint:
+            return self.data
+        sample = self.data.independent(self.rng("product"), self.evals_left)
+        self._refuse_past_limits(len(sample))
+        return sample
+
+    @cached_property
+    def data_outputs(self) -> np.ndarray:
+        known = self.fingerprint.outputs[: 0 if self._checks_at_fit else None]
+        if self._checks_at_fit and self.opened.structure is None:
+            self._check_index()
+        return np.concatenate([known, self._outputs_of(self.data, len(known))])
+
+    @cached_property
+    def background_outputs(self) -> np.ndarray:
+        return self.data_outputs if self.rules.joint else self._outputs_of(self.background, 0)
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """How far rounding moves each output of ``evaluate``."""
+        fingerprint = self.fingerprint
+        if self.opened.structure is None:
+            return fingerprint.measure_noise(self.predict, fingerprint.outputs)
+        return fingerprint.measure_noise(self._read, self._read(fingerprint.rows))
+
+    @cached_property
+    def batch_size(self) -> int:
+        width = max(self.opened.sample.row_size, self.n_outputs)
         # Networks are quickest on a batch that stays in the cache, while forests pay for each call.
-        self.batch_size = int(np.clip(2**19 // width, np.clip(2**21 // width, 256, 2**13), 2**15))
-        self.noise = self._rounding_noise()
-        self._data_outputs: np.ndarray | None = None
-        self._parts: list[tuple[Any, str, Any]] | None = _fitted_parts(estimator)
+        return int(np.clip(2**19 // width, np.clip(2**21 // width, 256, 2**13), 2**15))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_parts": None}  # identities do not survive a copy
+    def inputs(self, table: Table) -> Table:
+        steps = self.opened.steps
+        return as_table(steps(table.copy())) if steps.steps else table
 
-    def evaluate(self, table: Table, index: np.ndarray) -> np.ndarray:
-        """Call the model on the rows that take player ``j`` from row ``index[i, j]``."""
-        outputs = np.empty((len(index), self.n_outputs))
+    def background_inputs(self, rows: np.ndarray) -> Table:
+        kept = self._data_inputs if self.rules.joint else None
+        return self.inputs(self.background.table.take(rows)) if kept is None else kept.take(rows)
+
+    def data_inputs_by_batch(self) -> Iterator[tuple[slice, Table]]:
+        if self._data_inputs is not None:
+            yield slice(None), self._data_inputs
+            return
+        size = max(_MAX_KEPT_CELLS // 4 // self.opened.sample.row_size, 256)
+        for batch in gen_batches(len(self.data), size):
+            yield batch, self.inputs(self.data.table.take(batch))
+
+    def evaluate(self, inputs: Table, index: np.ndarray) -> np.ndarray:
+        """Give the outputs for the rows that take player ``j`` from row ``index[i, j]``."""
+        outputs, owner = np.empty((len(index), self.n_outputs)), self.opened.steps.owner.clip(0)
         for batch in gen_batches(len(index), self.batch_size) if len(index) else ():
             stop_if_abandoned()
-            outputs[batch] = self.model(
-                table.mix(np.require(index[batch], np.int32, ["C", "W"]), self.schema.owner)
-            )
+            mixed = inputs.mix(np.require(index[batch], np.int32, ["C", "W"]), owner)
+            outputs[batch] = self.opened.finish(mixed)
         return outputs
 
-    def evaluate_many(
-        self, table: Table, index: Any, n_jobs: int | None, verbose: Verbose, description: str
-    ) -> np.ndarray:
-        """Like ``evaluate``, in parallel and with progress. ``index`` is sliced as it is needed."""
-        outputs = np.empty((len(index), self.n_outputs))
+    def evaluate_whole(self, inputs: Table) -> np.ndarray:
+        """Give the outputs for rows that are not mixed."""
+        batches = map(inputs.take, gen_batches(len(inputs), self.batch_size))
+        return np.concatenate([self.opened.finish(_without_index(batch)) for batch in batches])
+
+    def evaluate_data(self, index: Any, description: str = "Evaluating the model") -> np.ndarray:
+        """Likewise for mixtures of the user's rows, with progress. ``index`` is read in slices."""
+        _ = self._data_inputs  # once, and not in each job
         batches = list(gen_batches(len(index), self.batch_size))
-        results = map_chunks(_evaluate, (self, table), (index[b] for b in batches), n_jobs)
-        with progress_bar(verbose, description, len(index), "row") as bar:
-            for batch, result in zip(batches, results, strict=True):
-                outputs[batch] = result
-                bar.update(len(result))
-        return outputs
-
-    def outputs_of(self, rows: Rows, n_jobs: int | None, verbose: Verbose) -> np.ndarray:
-        """Call the model on rows as they are."""
-        numbers = np.arange(len(rows), dtype=np.int32)[:, None]
-        index = np.broadcast_to(numbers, (len(rows), self.n_players))
-        return self.evaluate_many(rows.table, index, n_jobs, verbose, "Evaluating the background")
-
-    def codes_of(self, index: np.ndarray) -> np.ndarray:
-        """Give the codes of the mixed rows that ``index`` takes from the data."""
-        return np.take_along_axis(self.data.codes, index.take(self.schema.owner, axis=1), axis=0)
+        return self._gather(Game._mix_data, batches, (index[b] for b in batches), description)
 
     def predict(self, table: Table) -> np.ndarray:
-        """Call the model on the user's rows, in the container and dtypes of ``fit``."""
-        outputs = np.empty((len(table), self.n_outputs))
-        for batch in gen_batches(len(table), self.batch_size):
-            pool = self.data.table.take(slice(1)).stack(table.take(batch))
-            outputs[batch] = self.model(pool.take(slice(1, None)).copy())
-        return outputs
+        """Call the user's whole model on rows as they are."""
+        self.n_evals += len(table)
+        if len(table) <= self.batch_size:
+            return self.model(table.copy())
+        batches = gen_batches(len(table), self.batch_size)
+        return np.concatenate([self.model(table.take(batch).copy()) for batch in batches])
 
-    def all_outputs(self, n_jobs: int | None, verbose: Verbose) -> tuple[np.ndarray, np.ndarray]:
-        """Give the outputs on the background and on the data, whose extremes join the probes."""
-        self._data_outputs = outputs = self.outputs_of(self.data, n_jobs, verbose)
-        rows = np.union1d(outputs[:, :8].argmin(axis=0), outputs[:, :8].argmax(axis=0))
-        index = np.repeat(rows[:, None].astype(np.int32), self.n_players, axis=1)
-        self.probe_index = np.concatenate([self.probe_index, index])
-        self._probes = as_table(self.data.table.mix(self.probe_index, self.schema.owner))
-        self.probe_outputs = np.concatenate([self.probe_outputs, outputs[rows]])
-        if self.background is self.data:
-            return outputs, outputs
-        return self.outputs_of(self.background, n_jobs, verbose), outputs
-
-    def check_unchanged(self, *, call: bool) -> None:
-        """Raise if the model has changed. Without ``call``, it is called only on suspicion."""
-        parts = self._parts
-        refitted = parts is not None and any(vars(o).get(k) is not v for o, k, v in parts)
-        if not (call or refitted or parts is None):
-            return
-        same = self.agrees(self.model(self._probes.copy()), self.probe_outputs)
-        if same and refitted and self._data_outputs is not None:
-            same = self.agrees(self.outputs_of(self.data, None, False), self._data_outputs)
-        if not same:
-            raise ValueError(
-                "The model's outputs have changed since the explainer was fitted: it was refitted "
-                "or altered. Call fit again."
-            )
-        if refitted or parts is None:
-            self._parts = _fitted_parts(self.model.estimator)
-
-    def agrees(self, first: np.ndarray, second: np.ndarray) -> bool:
-        """Tell whether two sets of outputs differ by no more than rounding."""
-        return first.shape == second.shape and not self.differs(first, second).any()
-
-    def differs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Mark the rows whose outputs differ by more than rounding."""
-        slack = self.noise + 1e-6 * np.ptp(self.probe_outputs, axis=0) + 1e-12 * np.abs(second)
-        return (np.abs(first - second) > slack).any(axis=1)
+    def check_unchanged(self) -> None:
+        fingerprint, _ = self.fingerprint, self.noise
+        require_unchanged(fingerprint.agrees(self.predict(fingerprint.rows), fingerprint.outputs))
 
     def warn_if_clipped(self, outputs: np.ndarray) -> None:
         """Warn where logits are those of the clip, and not of the model."""
         clip = self.model.clip
-        share = ((outputs == clip) | (outputs == -clip)).any(axis=1).mean()
-        if share:
+        if share := (np.abs(outputs) == clip).any(axis=1).mean():
             warnings.warn(
                 f"The model gives a probability of 0 or 1 for {share:.1%} of the rows. Their logit "
-                f"is clipped to ±{self.model.clip:.1f}, and that clip drives the SHAP values. Use "
+                f"is clipped to ±{clip:.1f}, and that clip drives the SHAP values. Use "
                 "output='probability'.",
                 UserWarning,
                 stacklevel=2,
             )
 
-    def _rounding_noise(self) -> np.ndarray:
-        """Bound how far a row's output moves with its place in a batch, as it does in BLAS."""
-        parts = [self._probes.take(part) for part in (slice(3), slice(3, 10), slice(10, None))]
-        again = np.concatenate([self.model(part.copy()) for part in parts])
-        moved = np.abs(again - self.probe_outputs).max(axis=0)
-        size = np.abs(self.probe_outputs).max(axis=0)
-        single = (again == again.clip(-1e38, 1e38).astype(np.float32)).all()
-        digits = 64 * np.finfo(np.float32 if single else float).eps * size.max()
-        # A large offset must not pass noise off as rounding.
-        limit = min(_ROUNDING * size.max(), max(np.ptp(again, axis=0).max() / 100, digits))
-        if moved.max() > limit:
-            raise ValueError(
-                f"The model is random, or depends on the other rows of a batch: the same row gave "
-                f"outputs {moved.max():.3g} apart. Fix its seed, or put it in evaluation mode."
+    def _probe(self, estimator: Any, probes: Table) -> Model:
+        def counted(table: Table) -> Any:
+            self.n_evals += len(table)
+            return table.copy()
+
+        def probe(rows: Table) -> Model:
+            rules, everything = self.rules, self.data.table
+            return Model.probe(
+                estimator,
+                rules.output,
+                lambda: counted(rows),
+                rules.target,
+                lambda: counted(everything),
             )
-        return 8 * moved + 16 * np.finfo(float).eps * size
+
+        try:
+            return probe(probes)
+        except ValueError as error:
+            if not self._has_own_index:
+                raise
+            first = self.data.table.take(slice(len(probes)))
+            try:
+                probe(as_table(_without_index(first)))
+            except ValueError:
+                probe(first)  # raises if the index is not the cause
+                raise ValueError(READS_INDEX) from error
+            raise
+
+    @property
+    def _has_own_index(self) -> bool:
+        index = self.data.table.index
+        return index is not None and not isinstance(index, pd.RangeIndex)
+
+    def _check_index(self) -> None:
+        if self._has_own_index:
+            first = self.data.table.take(slice(N_PLAIN))
+            outputs = self.fingerprint.outputs[: len(first)]
+            if not self.fingerprint.agrees(self.predict(first), outputs):
+                raise ValueError(READS_INDEX)
+
+    @cached_property
+    def _data_inputs(self) -> Table | None:
+        """The user's rows after the columnwise steps, unless that would take too much memory."""
+        sample = self.opened.sample
+        large = len(self.data) * sample.row_size > _MAX_KEPT_CELLS
+        return None if self.opened.steps.steps and large else self.inputs(self.data.table)
+
+    def _mix_data(self, index: np.ndarray) -> np.ndarray:
+        if self._data_inputs is not None:
+            return self.evaluate(self._data_inputs, index)
+        index = np.require(index, np.int32, ["C", "W"])
+        return self._read(as_table(self.data.table.mix(index, self.schema.owner)))
+
+    def _read(self, table: Table) -> np.ndarray:
+        """Like ``predict``, by our own way. The rows lose their index, as mixed rows do."""
+        return self.opened.finish(self.opened.steps(_without_index(table)))
+
+    def _outputs_of(self, rows: Background, start: int) -> np.ndarray:
+        batches = list(gen_batches(len(rows) - start, self.batch_size)) if start < len(rows) else []
+        tables = (rows.table.take(slice(start + b.start, start + b.stop)) for b in batches)
+        return self._gather(Game._read, batches, tables, "Evaluating the background")
+
+    def _gather(self, work: Any, batches: list[slice], chunks: Any, description: str) -> np.ndarray:
+        outputs = np.empty((batches[-1].stop if batches else 0, self.n_outputs))
+        results = map_chunks(work, self, chunks, self.rules.n_jobs)
+        with progress_bar(self.rules.verbose, description, len(outputs), " evaluations") as bar:
+            for batch, result in zip(batches, results, strict=True):
+                outputs[batch] = result
+                bar.update(len(result))
+        self.spend(len(outputs))
+        return outputs
+
+    def _refuse_past_limits(self, n_rows: int) -> None:
+        if self.n_outputs * min(self.n_players, MAX_PLAYERS) > MAX_VALUES:
+            raise ValueError(
+                f"{self.n_players:,} features times {self.n_outputs:,} outputs is past the limit "
+                f"of {MAX_VALUES:,}. Explain one output at a time, with target."
+            )
+        if self.n_outputs * n_rows > MAX_BACKGROUND_OUTPUTS:
+            raise ValueError(
+                f"{n_rows:,} background rows times {self.n_outputs:,} outputs is past the limit "
+                f"of {MAX_BACKGROUND_OUTPUTS:,}. Use fewer of either."
+            )
 
 
-def mixtures(rows: Rows, n: int, n_players: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw the rows that the game visits: two rows mixed by a mask of uniform density."""
-    ends = rows.draw(rng, (2, n, 1))
-    mask: np.ndarray = rng.random((n, n_players), np.float32) < rng.random((n, 1))
-    return np.where(mask, ends[0], ends[1])
-
-
-def _evaluate(shared: tuple[Game, Table], index: np.ndarray) -> np.ndarray:
-    game, table = shared
-    return game.evaluate(table, index)
-
-
-def _independent_columns(data: Rows, schema: Schema, rng: np.random.Generator) -> Rows:
-    n = min(_N_PRODUCT_ROWS, max(2**24 // len(schema.columns), 1024))
-    # Each column follows its marginal as closely as n rows can, as in a Latin hypercube.
-    marginal = np.searchsorted(np.cumsum(data.weights)[:-1], (np.arange(n) + rng.random()) / n)
-    index = rng.permuted(np.tile(marginal.astype(np.int32), (len(schema.players), 1)), axis=1)
-    table = as_table(data.table.mix(np.ascontiguousarray(index.T), schema.owner))
-    return Rows(table, schema.encode(table), np.full(n, 1 / n))
-
-
-def _models_behind(function: Any) -> list[Any]:
-    """Find the models that a method, partial or plain function refers to."""
-    if isinstance(function, partial):
-        held = [*_models_behind(function.func), *function.args, *function.keywords.values()]
-    elif inspect.isfunction(function):
-        names = inspect.getclosurevars(function)
-        held = [*names.nonlocals.values(), *names.globals.values(), *(function.__defaults__ or ())]
-    else:
-        return [getattr(function, "__self__", function)]
-    return [value for value in held if hasattr(value, "get_params") and not inspect.isclass(value)]
-
-
-def _fitted_parts(estimator: Any) -> list[tuple[Any, str, Any]]:
-    """List the fitted attributes, which a refit replaces."""
-    layers = [layer for model in _models_behind(estimator) for layer, _ in unwrap(model)]
-    return [
-        (layer, name, value)
-        for layer in layers
-        for name, value in getattr(layer, "__dict__", {}).items()
-        if name.endswith("_") or name.startswith("_")
-    ]
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = np.asarray(sample_weight, float)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise ValueError("sample_weight must be finite and not negative.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero; at least one weight must be above zero.")
-    return weights
+def _without_index(table: Table) -> Any:
+    rows = table.copy()
+    return rows if table.index is None else rows.reset_index(drop=True)

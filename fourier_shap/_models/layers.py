@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
+_RESPONSES = frozenset({"predict", "predict_proba", "decision_function", "transform"})
 # Wrappers: the attribute that holds the inner model, and whether rows are transformed on the way.
 _WRAPPERS = {
     "FrozenEstimator": ("estimator", False),
@@ -60,3 +61,19 @@ def lineage(model: Any) -> frozenset[str]:
 @lru_cache(maxsize=256)
 def _class_names(kind: type) -> frozenset[str]:
     return frozenset(base.__name__ for base in kind.__mro__)
+
+
+def own_class(model: Any) -> str:
+    """Name a model's class if it is scikit-learn's own: a subclass or a patch may do anything."""
+    patched = not _RESPONSES.isdisjoint(getattr(model, "__dict__", ()))
+    own = type(model).__module__.startswith("sklearn.") and not patched
+    return type(model).__name__ if own else ""
+
+
+def peel(model: Any) -> Any:
+    """Remove the wrappers that hand every call to one inner model."""
+    if own_class(model) == "FrozenEstimator":
+        return peel(model.estimator)
+    if own_class(model) and "BaseSearchCV" in lineage(model):
+        return peel(model.best_estimator_)
+    return model

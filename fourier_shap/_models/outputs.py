@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -67,6 +67,7 @@ class Model:
     names: tuple[str, ...] = ()
     column: int | None = None  # the one output that is explained, if there is a target
     opposite: bool = False  # the target is the first of two classes
+    probed: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)  # what it returned
 
     @classmethod
     def probe(
@@ -82,13 +83,16 @@ class Model:
         ``background()`` is called only for a model that predicts labels and does not list them.
         """
         resolved = _default_output(estimator) if output == "auto" else output
+        answers = _Answers(estimator, rows)
         if resolved == "prediction":
-            model = _probe_prediction(estimator, rows, background or rows)
+            model = _probe_prediction(estimator, answers, background or rows)
         elif resolved == "decision":
-            model = _probe_decision(estimator, rows)
+            model = _probe_decision(estimator, answers)
         else:
-            model = _probe_probability(estimator, resolved, rows, auto=output == "auto")
-        model = replace(model, names=tuple(_names(model, model(rows()).shape[1])))
+            model = _probe_probability(estimator, resolved, answers, auto=output == "auto")
+        probed = answers.matrix(model.call)
+        n_outputs = model.convert(probed).shape[1]
+        model = replace(model, names=tuple(_names(model, n_outputs)), probed=probed)
         return model if target is None else _aim(model, target)
 
     def __call__(self, X: Any) -> np.ndarray:
@@ -98,11 +102,19 @@ class Model:
                 f"The model returned shape {returned.shape} for {len(returned)} rows, but "
                 f"{self.width} outputs for each row before. Their number must not vary."
             )
+        return self.finite(self.finish(returned), X)
+
+    def finish(self, returned: np.ndarray) -> np.ndarray:
+        """Turn what the call returns into the outputs that are explained."""
         values = self.convert(returned)
         if self.column is not None:
             values = values[:, self.column, None].copy()
         if self.opposite:
             values = 1 - values if self._is_share else -values
+        return values
+
+    @staticmethod
+    def finite(values: np.ndarray, X: Any) -> np.ndarray:
         if not np.isfinite(values).all():
             bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
             raise ValueError(
@@ -120,6 +132,22 @@ class Model:
     @property
     def _is_share(self) -> bool:
         return isinstance(self.convert, Probabilities | Membership)
+
+
+class _Answers:
+    """What a model returns for the same few rows. Each call is made once, as it may be costly."""
+
+    def __init__(self, estimator: Any, rows: Rows) -> None:
+        self.estimator, self.rows = estimator, rows
+        self.known: dict[Call, list[np.ndarray]] = {}
+
+    def blocks(self, call: Call) -> list[np.ndarray]:
+        if call not in self.known:
+            self.known[call] = [a.copy() for a in call_model(call, self.estimator, self.rows())]
+        return self.known[call]
+
+    def matrix(self, call: Call) -> np.ndarray:
+        return side_by_side(self.blocks(call))
 
 
 def _matrix(call: Call, estimator: Any, X: Any) -> np.ndarray:
@@ -143,9 +171,9 @@ def _require(call: Call | None, estimator: Any, output: str) -> Call:
     return call
 
 
-def _probe_prediction(estimator: Any, rows: Rows, background: Rows) -> Model:
+def _probe_prediction(estimator: Any, rows: _Answers, background: Rows) -> Model:
     call = _require(public_call(estimator, "prediction"), estimator, "prediction")
-    blocks = call_model(call, estimator, rows())
+    blocks = rows.blocks(call)
     returned = side_by_side(blocks)
     model = Model(estimator, "prediction", call, returned.shape[1])
     if len(blocks) > 1:  # the predict_proba of several targets, passed as a function
@@ -159,24 +187,24 @@ def _probe_prediction(estimator: Any, rows: Rows, background: Rows) -> Model:
     return replace(model, convert=find_membership(estimator, returned, on_background) or as_numbers)
 
 
-def _probe_decision(estimator: Any, rows: Rows) -> Model:
+def _probe_decision(estimator: Any, rows: _Answers) -> Model:
     call = public_call(estimator, "decision")
     if call is not None:
-        return Model(estimator, "decision", call, _matrix(call, estimator, rows()).shape[1])
+        return Model(estimator, "decision", call, rows.matrix(call).shape[1])
     call = _call_by_target(estimator, "decision", rows) or next(iter(score_calls(estimator)), None)
     call = _require(call, estimator, "decision")
     # The model's own method checks the rows' names and order, which raw weights would not.
     own = public_call(estimator, "probability") or public_call(estimator, "prediction")
-    returned = call_model(own or call, estimator, rows())
-    model = Model(estimator, "decision", call, _matrix(call, estimator, rows()).shape[1])
+    returned = rows.blocks(own or call)
+    model = Model(estimator, "decision", call, rows.matrix(call).shape[1])
     one_target = isinstance(classes_of(estimator), np.ndarray) and model.width == 2
     binary = one_target and Probabilities.of(returned).paired.all()
     return replace(model, convert=ScoreLogits("softmax")) if binary else model
 
 
-def _probe_probability(estimator: Any, output: str, rows: Rows, auto: bool) -> Model:
+def _probe_probability(estimator: Any, output: str, rows: _Answers, auto: bool) -> Model:
     call = _require(public_call(estimator, output), estimator, output)
-    blocks = call_model(call, estimator, rows())
+    blocks = rows.blocks(call)
     returned = side_by_side(blocks)
     one_per_label = len(blocks) == 1 and isinstance(classes_of(estimator), list)
     columns = Probabilities.of(blocks, one_per_label)
@@ -185,7 +213,7 @@ def _probe_probability(estimator: Any, output: str, rows: Rows, auto: bool) -> M
     model = Model(estimator, output, call, returned.shape[1], columns)
     if valid and output == "probability":
         return model
-    scores = _try_calls(score_calls(estimator), estimator, rows)
+    scores = _try_calls(score_calls(estimator), rows)
     if valid:
         precision = np.finfo(returned.dtype.name if returned.dtype.kind == "f" else "float64")
         model = replace(model, clip=logit_of_certainty(precision))
@@ -203,17 +231,17 @@ def _probe_probability(estimator: Any, output: str, rows: Rows, auto: bool) -> M
         )
     if by_target := _call_by_target(estimator, "logit", rows):
         return replace(model, call=by_target, width=p.shape[1], convert=as_numbers)
-    logs = _try_calls(log_probability_calls(estimator), estimator, rows)
+    logs = _try_calls(log_probability_calls(estimator), rows)
     clipped = replace(model, convert=ProbabilityLogits(columns, model.clip))
     return _through_link(model, logs, p, precision) or clipped
 
 
-def _try_calls(calls: list[Call], estimator: Any, rows: Rows) -> list[tuple[Call, np.ndarray]]:
+def _try_calls(calls: list[Call], rows: _Answers) -> list[tuple[Call, np.ndarray]]:
     """Give the calls that this model answers, each with its answer."""
     answers = []
     for call in calls:
         try:
-            answers.append((call, as_numbers(_matrix(call, estimator, rows()))))
+            answers.append((call, as_numbers(rows.matrix(call))))
         except ValueError:
             continue
     return answers
@@ -228,13 +256,13 @@ def _through_link(
     return None
 
 
-def _call_by_target(estimator: Any, output: str, rows: Rows) -> Call | None:
+def _call_by_target(estimator: Any, output: str, rows: _Answers) -> Call | None:
     """Where each target has a model of its own, read each as it would be read alone."""
     final = final_estimator(estimator)
     if not lineage(final) & {"MultiOutputClassifier", "MultiOutputRegressor"}:
         return None
     members = [
-        Model.probe(member, output, lambda: descend(estimator, rows())[1])
+        Model.probe(member, output, lambda: descend(estimator, rows.rows())[1])
         for member in final.estimators_
     ]
     return partial(_by_target, [replace(member, estimator=None) for member in members])

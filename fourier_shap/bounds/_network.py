@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg, special
 from sklearn.utils import check_array, check_random_state, check_scalar, gen_batches
 
+from .._data.background import check_weights
 from .._fourier.grid import MAX_TABLE
-from .._models.game import check_weights
 from .._runtime import check_option
 from ._checks import check_kernel_size, check_not_negative
 

@@ -154,17 +154,6 @@ def test_surrogate_error_is_that_of_tol_none():
     assert error / 1.5 < explainer.surrogate_error_ < error * 1.5
 
 
-def test_interaction_error_is_measured_and_reported():
-    X = normal_rows(100, 6)
-    explainer = FourierShapExplainer(bumpy, surrogate=FourierSurrogate(max_atoms=25)).fit(X)
-    with pytest.warns(ConvergenceWarning, match="measured to be"):
-        pairs = explainer.interaction_values(X[:16])
-    off = ~np.eye(6, dtype=bool)
-    error = relative_error(pairs[:, off], exact_interactions(bumpy, X, X[:16])[:, off])
-    assert error / 1.5 < explainer.interaction_error(X[:16]) < error * 1.5
-    assert_allclose(pairs.sum(axis=2), explainer.shap_values(X[:16]), atol=1e-12)
-
-
 def test_max_evals_caps_the_model_calls_and_warns_once():
     calls = []
 

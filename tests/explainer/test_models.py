@@ -118,18 +118,18 @@ def test_a_clipped_logit_is_finite_and_warns():
     assert_allclose(totals(explanation), np.log(2.0**52) * np.array([-1, 1, -1]))
 
 
-@pytest.mark.parametrize("tol", [0.02, None])
 @pytest.mark.parametrize("rows", [X, X.round()], ids=["sparse", "grid"])
 @pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda X: model.predict(X)])
-def test_a_refitted_model_is_caught(tol, rows, wrap):
+def test_a_refitted_model_is_caught_and_tol_none_describes_the_old_one(rows, wrap):
     model = make_pipeline(StandardScaler(), LinearRegression()).fit(rows, rows[:, 0])
-    explainer = FourierShapExplainer(wrap(model), tol=tol).fit(rows)
+    explainer = FourierShapExplainer(wrap(model)).fit(rows)
     before = explainer.shap_values(rows[:2])
     model.fit(rows, rows[:, 0])
     assert_allclose(explainer.shap_values(rows[:2]), before)
-    model.fit(rows, rows[:, 1])
+    model.fit(2 * rows, rows[:, 1])
     with pytest.raises(ValueError, match="refitted"):
         explainer.shap_values(rows[:2])
+    assert_allclose(explainer.set_params(tol=None).shap_values(rows[:2]), before, atol=1e-3)
 
 
 def test_tol_none_never_calls_the_model():
@@ -233,10 +233,11 @@ def test_a_home_made_estimator_is_not_refitted():
     assert_allclose(totals(unfitted(X[:2])), X[:2, 1])
 
 
-def test_a_refit_that_changes_one_cell_of_a_grid_is_caught():
-    rows = grid_rows(3000)
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda X: model.predict(X)])
+def test_a_refit_that_changes_one_cell_of_a_grid_is_caught_there(wrap):
+    rows, cell = grid_rows(3000), [1, 0, 3, 0, 2]
     tree = DecisionTreeRegressor(random_state=0).fit(rows, y := bumpy(rows))
-    explainer = FourierShapExplainer(tree).fit(rows)
-    tree.fit(rows, y + 0.1 * (rows == [1, 0, 3, 0, 2]).all(axis=1))
+    explainer = FourierShapExplainer(wrap(tree)).fit(rows)
+    tree.fit(rows, y + 0.1 * (rows == cell).all(axis=1))
     with pytest.raises(ValueError, match="refitted"):
-        explainer.shap_values(rows[:1])
+        explainer.shap_values(np.array([cell], float))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from explainer.oracle import normal_rows
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -16,7 +17,7 @@ from fourier_shap import FourierShapExplainer, FourierSurrogate
 
 
 def any_width(X):
-    X = np.asarray(X, float)
+    X = np.asarray(X.toarray() if sparse.issparse(X) else X, float)
     return np.nansum(np.tanh(X), axis=1) + np.cos(np.nansum(X, axis=1)) / 10
 
 

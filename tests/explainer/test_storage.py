@@ -6,12 +6,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from explainer.oracle import bumpy, exact_values, normal_rows, relative_error
+from explainer.shop import KINDS, served_alone, shop, shop_explainer, shop_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from fourier_shap import FourierShapExplainer, FourierSurrogate
 
@@ -19,44 +20,38 @@ load = FourierShapExplainer.load
 FILES = Path(__file__).parent / "files"
 
 
-def shop_rows(steps):
-    """Rows by formula, as the version 1 files must outlast any random generator."""
-    i = np.arange(60)
-    size = np.array(["small", "medium", "large"])[i * i % 7 % 3]
-    return pd.DataFrame(
-        {"price": i * 37 % steps / steps, "size": size, "a": i % 2, "b": i // 3 % 2, "stock": i % 5}
-    )
-
-
-def shop(X):
-    large = X["size"] == "large"
-    return np.column_stack([X.price * large + X.a * X.stock, np.sin(X.price * X.stock) - X.b])
-
-
-def shop_explainer(kind):
-    surrogate = (
-        None
-        if kind == "grid"
-        else FourierSurrogate(selection="greedy", bins={"stock": [1, 2, 3, 4]}, max_atoms=90)
-    )
-    explainer = FourierShapExplainer(
-        shop, feature_groups={"flags": ["a", "b"]}, surrogate=surrogate
-    )
-    X = shop_rows(4 if kind == "grid" else 59)
-    return explainer, X
+@pytest.mark.parametrize("kind", KINDS)
+def test_format_1_files_give_what_they_gave(kind, tmp_path):
+    fresh, X = shop_explainer(kind)
+    recorded = json.loads((FILES / "version1.json").read_text())[kind]
+    load(FILES / f"version1_{kind}.fshap").save(tmp_path / "again")
+    for path in (FILES / f"version1_{kind}.fshap", tmp_path / "again"):
+        assert repr(clone(load(path, shop, X))) == repr(fresh)
+        for name, value in served_alone(load(path), X).items():
+            assert_allclose(value, recorded[name], rtol=1e-9, atol=1e-12, err_msg=name)
 
 
 @pytest.mark.parametrize("kind", ["grid", "sparse"])
-def test_version_1_files_still_open(kind):
-    fresh, X = shop_explainer(kind)
-    path = FILES / f"version1_{kind}.fshap"
+def test_format_1_files_join_their_model(kind):
+    X = shop_explainer(kind)[1]
     truth = exact_values(shop, X, X[:9], groups=[[0], [1], [2, 3], [4]])
-    explainer = load(path, shop, X)
+    explainer = load(FILES / f"version1_{kind}.fshap", shop, X)
     assert_allclose(explainer.shap_values(X[:9]), truth, atol=1e-9)
-    assert repr(explainer) == repr(fresh)
-    alone = load(path).set_params(tol=None)
+    alone = load(FILES / f"version1_{kind}.fshap").set_params(tol=None)
     assert relative_error(alone.shap_values(X[:9]), truth) < (1e-9 if kind == "grid" else 0.01)
     assert_allclose(alone.surrogate_.predict(X), shop(X), atol=0.02)
+
+
+def test_a_new_parameter_or_field_leaves_the_file_as_it_is(tmp_path):
+    class Later(FourierShapExplainer):
+        def __init__(self, estimator, *, tol=0.02, colour="red"):
+            super().__init__(estimator, tol=tol)
+            self.colour = colour
+
+    X = shop_rows(4)
+    Later(shop, tol=0.1).fit(X).save(tmp_path / "file")
+    assert b"colour" not in members(tmp_path / "file")["header.json"]
+    assert load(tmp_path / "file").tol == 0.1
 
 
 @pytest.fixture(scope="module", params=["joint", "product"])
@@ -123,11 +118,15 @@ def write(path, contents):
     return path
 
 
-def test_the_file_holds_no_row_and_no_label(saved):
+def test_the_file_holds_no_row_and_no_label(saved, tmp_path):
     content = b"".join(members(saved[3]).values())
     assert not any(row[:2].tobytes() in content for row in saved[1])
-    assert set(np.load(saved[3])["fit.basis.axes.mass"]) == {0, 1}  # weights would link columns
-    assert b"medium" not in b"".join(members(FILES / "version1_sparse.fshap").values())
+    assert set(np.load(saved[3])["axes.mass"]) == {0, 1}  # weights would link columns
+    explainer, X = shop_explainer("sparse")
+    explainer.fit(X).save(tmp_path / "shop")
+    content = b"".join(members(tmp_path / "shop").values())
+    assert b"price" in content
+    assert not any("medium".encode(code) in content for code in ("utf-8", "utf-32-le"))
 
 
 def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
@@ -143,8 +142,8 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
 
 def test_foreign_newer_and_oversized_files_are_refused(tmp_path, monkeypatch):
     contents = members(FILES / "version1_grid.fshap")
-    newer = json.dumps({**json.loads(contents["header.json"]), "version": 2})
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    newer = json.dumps({**json.loads(contents["header.json"]), "version": 3})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         load(write(tmp_path / "newer", {**contents, "header.json": newer}))
     np.savez(tmp_path / "foreign.npz", x=[1])
     with pytest.raises(ValueError, match="not a file that"):
@@ -171,8 +170,12 @@ def test_changed_bytes_are_caught_or_harmless(tmp_path_factory, data):
     path.write_bytes(content)
     try:
         explainer = load(path)
-    except ValueError:
-        return
+    except ValueError as error:
+        explainer, refusal = None, str(error)
+    if explainer is None:
+        assert any(cause in refusal for cause in ("is damaged", "limit of a file"))
+        path.write_bytes(original.read_bytes())  # it was the change that was refused
+        explainer = load(path)
     assert_array_equal(
         explainer.shap_values(shop_rows(4)), load(original).shap_values(shop_rows(4))
     )

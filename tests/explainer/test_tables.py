@@ -7,7 +7,6 @@ import pytest
 from explainer.oracle import bumpy, exact_values, grid_rows, normal_rows, patients, relative_error
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from xgboost import XGBClassifier
 
 from fourier_shap import FourierShapExplainer, FourierSurrogate
@@ -178,7 +177,7 @@ def test_columns_are_matched_by_name_or_refused(clean):
         (rows.to_numpy(), "Pass a frame"),
         (rows.assign(bmi="high"), "'bmi' held numbers.*'high'"),
         (rows[:0], "no rows"),
-        (rows.iloc[0], "Reshape"),
+        (rows.age.to_numpy(), "Reshape"),
     ]:
         with pytest.raises(ValueError, match=message):
             explainer.shap_values(bad)
@@ -195,11 +194,9 @@ def test_labels_that_are_numbers_are_names_too():
         explainer.transform(X[[1, 2, 0.5]])
 
 
-def test_repeated_names_and_sparse_input_are_refused():
+def test_repeated_names_are_refused():
     with pytest.raises(ValueError, match="several columns named 'a'"):
         FourierShapExplainer(bumpy).fit(pd.DataFrame(np.eye(3), columns=list("aba")))
-    with pytest.raises(TypeError, match="toarray"):
-        FourierShapExplainer(bumpy).fit(sparse.eye_array(3))
 
 
 @pytest.mark.parametrize(

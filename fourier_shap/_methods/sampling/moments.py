@@ -1,8 +1,4 @@
-"""Running statistics of one row's walks, and the estimates and standard errors that they give.
-
-The background is a ring of slots. A row starts at a slot of its own and takes one walk from each
-slot in turn, so a full sweep leaves no error from the choice of background rows.
-"""
+"""Running moments of one row's samples by stratum, and the regression estimate that they give."""
 
 from __future__ import annotations
 
@@ -11,160 +7,193 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._runtime import kernel
-from .calibration import Calibration
+from .design import Contributions
+from .strata import Strata
 
-_LENT_VISITS = 32
+_MAX_SLOPE = 1.5  # a control that seems to need more is being fitted to noise
+_SUM_SIGMAS = 3  # a larger error in the sum cannot have come from samples like those seen
 
 
-class Estimate(NamedTuple):
-    """Arrays of shape ``(n_players, n_outputs)``."""
+class Summary(NamedTuple):
+    """Shapes are ``(..., n_terms, n_outputs)``. r is model - slope * control, less its mean."""
 
     values: np.ndarray
-    variance: np.ndarray  # of the values
-    per_walk: np.ndarray  # variance of one walk: all of it in the first sweep, then within slots
+    common: np.ndarray  # Σ (w r)² over the common strata
+    sentinel: np.ndarray  # and over the sentinels
+    unseen: np.ndarray  # the largest r² of a sentinel, times the weight that it stands for
+    within: np.ndarray  # the sum of squares of r within strata
+    excess: np.ndarray  # the squared error in the sum that the samples cannot explain
+    slope: np.ndarray
 
 
-class Tally:
-    """Means of the model's and the control's credits, for each slot that a row has visited."""
+class StratifiedMoments:
+    """The mean contributions of the model and the control in each stratum, for its terms only."""
 
-    def __init__(self, slot_weights: np.ndarray, first_slot: int, shape: tuple[int, ...]) -> None:
-        self.slot_weights, self.first_slot, self.n_walks = slot_weights, first_slot, 0
-        self.means = np.zeros((0, 2, *shape))
-        self.scatter = np.zeros((3, *shape))  # sums of products within slots
+    def __init__(self, n_terms: int, n_outputs: int) -> None:
+        self.n_samples = 0
+        self.starts = np.zeros(1, np.int64)  # (n_visited + 1,) the entries of each stratum
+        self.terms = np.zeros(0, np.int32)
+        self.means = np.zeros((0, 2, n_outputs))
+        self.scatter = np.zeros((3, n_terms, n_outputs))  # Σ yy, yg and gg within strata
 
-    def reserve(self, n_walks: int) -> None:
-        missing = min(n_walks, len(self.slot_weights)) - len(self.means)
-        if missing > 0:
-            self.means = np.concatenate([self.means, np.zeros((missing, *self.means.shape[1:]))])
+    def add(self, batch: Contributions, some: slice, n_strata: int) -> None:
+        count = batch.length[some]
+        new = count[: max(n_strata - self.n_samples, 0)]
+        if len(new):
+            self.starts = np.concatenate([self.starts, self.starts[-1] + np.cumsum(new)])
+            if (missing := self.starts[-1] - len(self.terms)) > 0:
+                missing = max(missing, len(self.terms) // 2)
+                self.terms = np.concatenate([self.terms, np.zeros(missing, np.int32)])
+                self.means = np.concatenate(
+                    [self.means, np.zeros((missing, *self.means.shape[1:]))]
+                )
+        samples = (batch.terms[some], count, batch.model[some], batch.control[some])
+        _update(
+            self.n_samples, n_strata, *samples, self.starts, self.terms, self.means, self.scatter
+        )
+        self.n_samples += len(count)
 
-    def add(self, model: np.ndarray, control: np.ndarray) -> None:
-        """Count the row's next walks."""
-        _update(self.n_walks, len(self.slot_weights), model, control, self.means, self.scatter)
-        self.n_walks += len(model)
+    def summarise(
+        self, strata: Strata, start: int, known: np.ndarray, total: np.ndarray, out: np.ndarray
+    ) -> tuple[float, float]:
+        """Fill ``out`` as a ``Summary``, given the control's values and the sum of the model's.
 
-    def estimate(
-        self, exact_control: np.ndarray, total: np.ndarray, prior: Calibration
-    ) -> Estimate:
-        """Combine the walks, given the control's SHAP values and the sum that the model's have."""
-        n, n_slots = self.n_walks, len(self.means)
-        values, across, within, excess = out = np.zeros((4, *exact_control.shape))
-        walks = (self.means, self.scatter, self.slot_weights, self.first_slot, n)
-        spread = _combine(*walks, exact_control, total, out)
-        swept, repeats = n_slots / len(self.slot_weights), n - n_slots
-        if repeats:
-            # A few second visits say little about each player, and may all be quiet. The first
-            # sweep lends its proportions, and a floor.
-            lent = prior.within_share * across
-            if lent.any():
-                weight = min(_LENT_VISITS, n_slots - 1) / repeats
-                size = max(within.sum() / lent.sum(), repeats / 10)
-                within = (within + weight * size * lent) / (1 + weight)
-            per_walk = (within + prior.within_surprise) / repeats
-            variance = spread * per_walk
-        else:
-            per_walk = across
-            variance = (1 - swept + swept * prior.within_share) * across / n
-            variance += ((1 - swept) * prior.surprise + swept * prior.within_surprise) / n**2
-        return Estimate(values, variance + excess, per_walk)
+        Gives Σ w² over the visited strata, and Σ w² / visits.
+        """
+        moments = (self.starts, self.terms, self.means, self.scatter, self.n_samples)
+        return _summarise(*moments, strata.weights, strata.stands_for, start, known, total, out)  # type: ignore[no-any-return]
+
+
+@kernel()
+def control_slope(cross: float, square: float) -> float:
+    """Regress the model on the control: near zero where the control is of no use."""
+    return min(max(cross / square, 0.0), _MAX_SLOPE) if square > 0 else 1.0
 
 
 @kernel()
 def _update(
     first: int,
-    ring: int,
+    n_strata: int,
+    sample_terms: np.ndarray,
+    count: np.ndarray,
     model: np.ndarray,
     control: np.ndarray,
+    starts: np.ndarray,
+    terms: np.ndarray,
     means: np.ndarray,
     scatter: np.ndarray,
 ) -> None:
     """Welford's update."""
-    for walk in range(len(model)):
-        mean, step = means[(first + walk) % ring], 1 / ((first + walk) // ring + 1)
-        for j in range(model.shape[1]):
+    for sample in range(len(count)):
+        stratum, step = (first + sample) % n_strata, 1 / ((first + sample) // n_strata + 1)
+        if count[sample] != starts[stratum + 1] - starts[stratum]:
+            raise AssertionError("A pair of rows has changed its terms.")
+        for place in range(count[sample]):
+            entry, term = np.uint64(starts[stratum] + place), np.uint64(sample_terms[sample, place])
+            terms[entry] = term
             for k in range(model.shape[2]):
-                y, g = model[walk, j, k] - mean[0, j, k], control[walk, j, k] - mean[1, j, k]
-                mean[0, j, k] += step * y
-                mean[1, j, k] += step * g
-                scatter[0, j, k] += (1 - step) * y * y
-                scatter[1, j, k] += (1 - step) * y * g
-                scatter[2, j, k] += (1 - step) * g * g
+                y = model[sample, place, k] - means[entry, 0, k]
+                g = control[sample, place, k] - means[entry, 1, k]
+                means[entry, 0, k] += step * y
+                means[entry, 1, k] += step * g
+                scatter[0, term, k] += (1 - step) * y * y
+                scatter[1, term, k] += (1 - step) * y * g
+                scatter[2, term, k] += (1 - step) * g * g
 
 
 @kernel()
-def _slope(means: np.ndarray, mean: np.ndarray, scatter: np.ndarray, repeats: bool) -> float:
-    """Regress the model's credits on the control's: near zero where the control is of no use."""
-    cross, square = 0.0, 0.0
-    for j in range(means.shape[2]):
-        for k in range(means.shape[3]):
-            cross += scatter[1, j, k]
-            square += scatter[2, j, k]
-            for slot in range(0 if repeats else len(means)):
-                g = means[slot, 1, j, k] - mean[1, j, k]
-                cross += g * (means[slot, 0, j, k] - mean[0, j, k])
-                square += g * g
-    return min(max(cross / square, 0.0), 1.5) if square > 0 else 1.0
-
-
-@kernel()
-def _combine(
+def _summarise(
+    starts: np.ndarray,
+    terms: np.ndarray,
     means: np.ndarray,
     scatter: np.ndarray,
-    slot_weights: np.ndarray,
-    first_slot: int,
-    n_walks: int,
-    exact_control: np.ndarray,
+    n_samples: int,
+    all_weights: np.ndarray,
+    stands_for: np.ndarray,
+    start: int,
+    known: np.ndarray,
     total: np.ndarray,
     out: np.ndarray,
-) -> float:
-    """Fill ``out`` with the values, the variance across slots, the sum of squares within them,
-    and the error that the walks cannot explain. Give the variance of a mean of unit noise.
-    """
-    n_slots, _, n_players, n_outputs = means.shape
-    values, across, within, unexplained = out[0], out[1], out[2], out[3]
-    weights, mass, spread = np.empty(n_slots), 0.0, 0.0
-    for slot in range(n_slots):
-        weights[slot] = slot_weights[(first_slot + slot) % len(slot_weights)]
-        mass += weights[slot]
-    mean = np.zeros((2, n_players, n_outputs))
-    for slot in range(n_slots):
-        weights[slot] /= mass
-        spread += weights[slot] ** 2 / ((n_walks - slot - 1) // n_slots + 1)
-        for j in range(n_players):
-            for k in range(n_outputs):
-                mean[0, j, k] += weights[slot] * means[slot, 0, j, k]
-                mean[1, j, k] += weights[slot] * means[slot, 1, j, k]
-    slope = _slope(means, mean, scatter, n_walks > n_slots)
+) -> tuple[float, float]:
+    n, n_sentinels, n_terms = len(starts) - 1, len(stands_for), scatter.shape[1]
+    # Sentinels keep their weights, and the common strata that were visited share the rest.
+    w, rest, seen = np.empty(n), 1.0, 0.0
+    for s in range(n):
+        if s < n_sentinels:
+            w[s] = all_weights[s]
+            rest -= w[s]
+        else:
+            w[s] = all_weights[
+                n_sentinels + (s - n_sentinels + start) % (len(all_weights) - n_sentinels)
+            ]
+            seen += w[s]
+    squares, spread = np.zeros(2), 0.0  # Σ w² of the common strata, and of the sentinels
+    for s in range(n):
+        w[s] *= 1.0 if s < n_sentinels else rest / seen
+        squares[int(s < n_sentinels)] += w[s] ** 2
+        spread += w[s] ** 2 / ((n_samples - s - 1) // n + 1)
 
-    residual, with_sum = np.empty(n_players), np.empty(n_players)
-    for k in range(n_outputs):
-        gap, size, sum_square = total[k], 0.0, 0.0
-        for j in range(n_players):
-            values[j, k] = mean[0, j, k] + slope * (exact_control[j, k] - mean[1, j, k])
-            gap -= values[j, k]
-            size += abs(values[j, k])
-            with_sum[j] = 0
-        for slot in range(n_slots):
-            summed = 0.0
-            for j in range(n_players):
-                y, g = means[slot, 0, j, k] - mean[0, j, k], means[slot, 1, j, k] - mean[1, j, k]
-                residual[j] = weights[slot] * n_slots * (y - slope * g)
-                summed += residual[j]
-            sum_square += summed * summed
-            for j in range(n_players):
-                across[j, k] += residual[j] ** 2 / max(n_slots - 1, 1)
-                with_sum[j] += residual[j] * summed
+    for k in range(means.shape[2]):
+        mean = np.zeros((2, n_terms))
+        cross = square = 0.0
+        for s in range(n):
+            for e in range(starts[s], starts[s + 1]):
+                y, g = means[e, 0, k], means[e, 1, k]
+                mean[0, terms[e]] += w[s] * y
+                mean[1, terms[e]] += w[s] * g
+                cross += w[s] * g * y
+                square += w[s] * g * g
+        size = square
+        for t in range(n_terms):
+            cross -= mean[1, t] * mean[0, t]
+            square -= mean[1, t] ** 2
+        if n_samples > n:  # after a sweep, only the variance within strata is left to remove
+            cross = square = 0.0
+            for t in range(n_terms):
+                cross += scatter[1, t, k]
+                square += scatter[2, t, k]
+        slope = control_slope(cross, square if square > 1e-14 * size else 0.0)
+        centre, centre_sum = np.empty(n_terms), 0.0
+        for t in range(n_terms):
+            centre[t] = mean[0, t] - slope * mean[1, t]
+            centre_sum += centre[t]
 
-        # The sum of the values is known. Its error is shared out by regression, unless it is too
-        # large to have come from walks like those seen; that excess counts as error.
-        explained = 9 * sum_square / n_slots**2
+        # A term that a stratum lacks deviates by -centre there: count all so, then amend.
+        with_sum, weighted_sum, sum_square = np.zeros(n_terms), 0.0, 0.0
+        for s in range(n):
+            summed, sentinel = -centre_sum, int(s < n_sentinels)
+            for e in range(starts[s], starts[s + 1]):
+                summed += means[e, 0, k] - slope * means[e, 1, k]
+            weighted_sum += w[s] ** 2 * summed
+            sum_square += (w[s] * summed) ** 2
+            for e in range(starts[s], starts[s + 1]):
+                t, r = terms[e], means[e, 0, k] - slope * means[e, 1, k]
+                out[1 + sentinel, t, k] += w[s] ** 2 * r * (r - 2 * centre[t])
+                with_sum[t] += w[s] ** 2 * r * summed
+                if sentinel:
+                    out[3, t, k] = max(out[3, t, k], stands_for[s] * (r - centre[t]) ** 2)
+        gap, size = total[k], 0.0
+        for t in range(n_terms):
+            out[0, t, k] = centre[t] + slope * known[t, k]
+            gap -= out[0, t, k]
+            size += abs(out[0, t, k])
+
+        # The sum of the values is known. Its error is shared out by regression as far as the
+        # samples explain it, and beyond that in proportion to the values.
+        explained = _SUM_SIGMAS**2 * sum_square
         excess = max(gap * gap - explained, 0.0)
         trust = 1.0 if excess == 0 else explained / (gap * gap)
-        for j in range(n_players):
-            share = abs(values[j, k]) / size if size > 0 else 0.0
-            if sum_square > 0:
-                share += trust * (with_sum[j] / sum_square - share)
-            values[j, k] += share * gap
-            unexplained[j, k] = excess * (abs(share) if size > 0 else 1 / n_players)
-            fitted = slope * (2 * scatter[1, j, k] - slope * scatter[2, j, k])
-            within[j, k] = max(scatter[0, j, k] - fitted, 0.0)
-    return spread
+        regress = sum_square > 1e-20 * size**2 / n
+        for t in range(n_terms):
+            share = abs(out[0, t, k]) / size if size > 0 else 0.0
+            if regress:
+                share += trust * ((with_sum[t] - centre[t] * weighted_sum) / sum_square - share)
+            out[0, t, k] += share * gap
+            for part in range(2):
+                deviations = out[1 + part, t, k] + squares[part] * centre[t] ** 2
+                out[1 + part, t, k] = max(deviations, 0.0) * n / max(n - 1, 1)
+            fitted = slope * (2 * scatter[1, t, k] - slope * scatter[2, t, k])
+            out[4, t, k] = max(scatter[0, t, k] - fitted, 0.0)
+            out[5, t, k] = excess * (abs(share) if size > 0 else 1 / n_terms)
+            out[6, t, k] = slope
+    return squares[0] + squares[1], spread

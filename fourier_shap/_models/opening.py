@@ -1,0 +1,101 @@
+"""Look inside a model, and keep as much of what is found as agrees with its outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from inspect import ismethod
+from typing import Any
+
+import numpy as np
+
+from .._data.background import Background
+from .._data.tables import Table, as_table
+from .calls import as_numbers
+from .columnwise import Columnwise, split_pipeline
+from .fingerprint import Fingerprint
+from .layers import owner
+from .outputs import Model
+from .structure import Structure, read_output
+
+_MAX_COMPILED_COLUMNS = 2**12  # a pool of sparse rows is made dense for the compiled kernels
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A model as columnwise steps and a tail, with our own copy of a tail that can be read."""
+
+    steps: Columnwise
+    tail: Model
+    sample: Table  # a few rows as the tail gets them
+    structure: Structure | None = None
+
+    @classmethod
+    def opaque(cls, model: Model, owner: np.ndarray, fingerprint: Fingerprint) -> Opened:
+        return cls(Columnwise([], owner), model, fingerprint.rows)
+
+    def finish(self, inputs: Any) -> np.ndarray:
+        """Give the outputs for rows that have been through the steps."""
+        return self.tail(inputs) if self.structure is None else self.structure.scores(inputs)
+
+    @cached_property
+    def used_owner(self) -> np.ndarray:
+        """The player of each input column, and -1 where the tail is known to ignore it."""
+        owner = self.steps.owner
+        return owner if self.structure is None else np.where(self.structure.used, owner, -1)
+
+    @property
+    def rounding(self) -> float:
+        """How far ``finish`` may be from the model, as a share of an output's size."""
+        return 0.0 if self.structure is None else self.structure.rounding
+
+    @property
+    def compiles(self) -> bool:
+        return self.sample.container != "sparse" or self.sample.shape[1] <= _MAX_COMPILED_COLUMNS
+
+
+def open_model(model: Model, data: Background, fingerprint: Fingerprint) -> Opened:
+    opened = Opened.opaque(model, data.schema.owner, fingerprint)
+    if data.schema.row_shape is not None:
+        return opened
+    # Whatever a foreign or newer class raises when we read it, it can still be called.
+    for attempt in (_split, _read):
+        try:
+            opened = attempt(opened, data, fingerprint) or opened
+        except Exception:
+            continue
+    return opened
+
+
+def _split(opened: Opened, data: Background, fingerprint: Fingerprint) -> Opened | None:
+    model, whole = opened.tail, owner(opened.tail.estimator)
+    steps, rest = split_pipeline(whole, data.schema.owner, fingerprint.rows.view())
+    if rest is whole:
+        return None
+    if ismethod(model.estimator):
+        rest = getattr(rest, model.estimator.__name__)
+    index = fingerprint.index
+    parents, inverse = np.unique(index, return_inverse=True)
+    inputs = as_table(steps(data.table.take(parents).copy()))
+    if inputs.shape != (len(parents), len(steps.owner)):
+        return None
+    mixed = inputs.mix(inverse.reshape(index.shape).astype(np.int32), steps.owner.clip(0))
+    split = Opened(steps, replace(model, estimator=rest), as_table(mixed))
+    return (
+        split if fingerprint.agrees(split.tail(split.sample.copy()), fingerprint.outputs) else None
+    )
+
+
+def _read(opened: Opened, _: Background, fingerprint: Fingerprint) -> Opened | None:
+    tail, sample = opened.tail, opened.sample
+
+    finish = replace(tail, estimator=None).finish
+    structure = read_output(
+        owner(tail.estimator), sample, opened.steps.owner, as_numbers(tail.probed), finish
+    )
+    if structure is None:
+        return None
+    found = structure.scores(sample.view())
+    if not fingerprint.agrees(found, fingerprint.outputs, structure.rounding):
+        return None
+    return replace(opened, structure=structure)

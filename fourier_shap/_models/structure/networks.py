@@ -1,0 +1,54 @@
+"""Networks: a first layer that is a sum over columns, and the other layers as its head."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..layers import own_class
+from ..network import ACTIVATIONS
+from .linear import Affine, rounding_of
+from .parts import Headed
+
+_SINGLE_ERROR = 1e-4  # of an output's spread: the most that single precision may cost
+
+
+@dataclass(frozen=True)
+class Layers:
+    """All layers but the first, in the precision of what they are given."""
+
+    activation: str
+    weights: tuple[np.ndarray, ...]
+    offsets: tuple[np.ndarray, ...]
+
+    def __call__(self, sums: np.ndarray) -> np.ndarray:
+        activate = ACTIVATIONS[self.activation]
+        layers = self._single if sums.dtype == np.float32 else (self.weights, self.offsets)
+        *hidden, (last, _) = zip(*layers, strict=True)
+        for weights, offset in hidden:
+            sums = activate(sums) @ weights
+            sums += offset
+        return activate(sums) @ last + self.offsets[-1]
+
+    @cached_property
+    def _single(self) -> tuple[list[np.ndarray], ...]:
+        return tuple([a.astype(np.float32) for a in part] for part in (self.weights, self.offsets))
+
+
+def read_network(model: Any, X: Any) -> Headed | Affine | None:
+    if own_class(model) not in ("MLPClassifier", "MLPRegressor"):
+        return None
+    weights, offsets = (
+        tuple(np.array(a, float) for a in part) for part in (model.coefs_, model.intercepts_)
+    )
+    first = Affine(weights[0], offsets[0], rounding_of(X, model.coefs_[0]))
+    if len(weights) == 1:
+        return first
+    layers, sums = Layers(model.activation, weights[1:], offsets[1:]), first.scores(X)
+    single, double = layers(sums.astype(np.float32)), layers(sums)
+    if (np.abs(single - double) <= _SINGLE_ERROR * np.ptp(double, axis=0)).all():
+        first = replace(first, step_dtype=np.float32)
+    return Headed((first,), layers, "network")
