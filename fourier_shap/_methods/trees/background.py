@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from .terms import Terms
 _BLOCK_ROWS = 2**13
 # Bounds on a block's inputs and on its bits, for wide tables and for huge trees: 64 MB each.
 _BLOCK_CELLS, _BLOCK_BITS = 2**23, 2**29
+# Rows of one weight that repay a block of their own.
+_LONG_RUN = 256
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,23 @@ class Background:
     def scan(self, parts: list[Terms]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield, block by block, a part's number, the rows that go left in it, and their weights.
 
-        Rows come by weight, so that most words hold rows of one weight, and can just be counted.
+        Rows come by weight, as rows of one weight can just be counted.
         """
         if not parts:
             return
         order = np.argsort(self.weights, kind="stable")
         most = min(_BLOCK_CELLS // self.rows.shape[1], _BLOCK_BITS // max(map(len, parts)))
-        n_blocks = -(-len(order) // min(_BLOCK_ROWS, most))
-        size = -(-len(order) // (64 * n_blocks)) * 64
-        for start in range(0, len(order), size):
-            index = order[start : start + size]
+        for index in _blocks(order, self.weights[order], max(1, min(_BLOCK_ROWS, most))):
             columns, weights = self.columns(index), self.weights[index]
             for number, part in enumerate(parts):
                 stop_if_abandoned()
                 yield number, self.trees.goes_left(part.splits, columns), weights
+
+
+def _blocks(order: np.ndarray, weights: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    """Cut ``order`` around the long runs of its sorted ``weights``, and into ``most`` rows."""
+    edges = np.flatnonzero(np.diff(weights, prepend=-1, append=-1))
+    is_long = np.diff(edges) >= _LONG_RUN
+    cuts = np.unique([0, *edges[:-1][is_long], *edges[1:][is_long], len(order)])
+    for start, stop in pairwise(cuts):
+        yield from np.array_split(order[start:stop], -(-(stop - start) // most))

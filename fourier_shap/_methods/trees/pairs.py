@@ -5,7 +5,6 @@ rows, in pairs of independent samples whose differences give the variance.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import beta
@@ -23,6 +22,9 @@ _MAX_GROUPS, _MIN_PAIRS = 128, 32
 _OVERSAMPLING = 8
 # Each round adds this share of the samples so far.
 _GROWTH = 0.5
+# A value that only rare background rows move may not vary at all in the samples. So this share of
+# a row's variance is added, spread over the values that deep terms reach.
+_UNSEEN = 0.1
 
 
 class Pairs:
@@ -38,7 +40,7 @@ class Pairs:
         # Rows of different weights cannot be counted together, and cost about a quarter word each.
         n_weights = len(np.unique(background.weights))
         self.n_words = -(-len(background.weights) // _WORD) + (n_weights - 1) // 16
-        self.shares = _shares(terms, background.trees.n_scores, n_players)
+        self.shares = _shares(terms, background.trees.n_scores, n_players, order)
         self._first: dict[tuple[int, int], np.ndarray] = {}
 
     def add_exact(self, rows: Rows, out: np.ndarray) -> None:
@@ -65,11 +67,9 @@ class Pairs:
         while len(active) and 2 * n_pairs < self.n_words:
             self._sample(rows.take(active), range(n_done, n_pairs), sums, squares)
             values, spread = out[..., active] + sums / (2 * n_pairs), squares / (2 * n_pairs) ** 2
+            spread += _UNSEEN * self.shares * spread.sum(axis=players, keepdims=True)
             if totals is not None:
-                gap = (totals[:, active] - values.sum(axis=1))[:, None]
-                values += self.shares * gap
-                # A gap that the samples do not explain comes from background rows that they missed.
-                spread += (self.shares * gap) ** 2
+                values += self.shares * (totals[:, active] - values.sum(axis=1))[:, None]
             mean = spread.sum(axis=players) / n_players ** len(players)
             done = (mean <= allowed(values)).all(axis=0)
             out[..., active[done]], variance[..., active[done]] = (
@@ -109,8 +109,7 @@ class Pairs:
         drawn = np.searchsorted(self.cumulative[:-1], points, side="right")
         children = group.splits["children"][group.steps["depth"] == 0, 0]
         own = np.searchsorted(trees.roots, children, side="right") - 1
-        trees = replace(trees, roots=trees.roots[own], first_score=trees.first_score[own])
-        scores = trees.scores(self.background.rows[drawn.ravel()])
+        scores = trees.partial_scores(self.background.rows[drawn.ravel()], own)
         key = (scores @ rng.normal(size=trees.n_scores)).reshape(2, n)
         drawn = np.take_along_axis(drawn, np.argsort(key, axis=1, kind="stable"), axis=1)
         picks = np.arange(0, n, _OVERSAMPLING) + rng.integers(_OVERSAMPLING, size=(2, _WORD))
@@ -140,14 +139,15 @@ def _factors(n_slots: int, order: int) -> np.ndarray:
     return np.array([np.where((a >= 0) & (b >= 0), beta(a + 1, b + 1), 0) for a, b in kinds])
 
 
-def _shares(terms: Terms, n_scores: int, n_players: int) -> np.ndarray:
-    """How a gap in the sum is spread, (n_scores, n_players, 1): by the terms below each player."""
+def _shares(terms: Terms, n_scores: int, n_players: int, order: int) -> np.ndarray:
+    """Each value's share of the terms below its players, (n_scores, n_players, ..., 1)."""
     steps, shares = terms.steps, np.zeros((n_scores, n_players))
     first = np.flatnonzero(steps["previous"] == 0)
     for k, values in enumerate(terms.values.T):
-        before = np.append(0, np.cumsum(np.abs(values)))
-        below = before[first + steps["size"][first]] - before[first]
+        below = terms.sum_below(np.abs(values))[first]
         np.add.at(shares, (steps["score"][first] + k, steps["player"][first]), below)
     shares[:, -1] = 0  # the columns of no player
-    totals = shares.sum(axis=1, keepdims=True)
+    if order == 2:
+        shares = np.triu(shares[:, :, None] * shares[:, None], 1)
+    totals = shares.sum(axis=tuple(range(1, order + 1)), keepdims=True)
     return np.divide(shares, totals, out=shares, where=totals > 0)[..., None]

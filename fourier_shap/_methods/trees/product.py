@@ -37,10 +37,7 @@ class Products:
     def __init__(self, parts: list[Terms], background: Background) -> None:
         self.parts, self.masses = parts, _masses(parts, background)
         self.extents = [part.extent() for part in parts]
-        n_slots = max(extent[1] for extent in self.extents)
-        self.rules = np.zeros((n_slots + 1, 2, (n_slots + 1) // 2))
-        for d in range(1, n_slots + 1):
-            self.rules[d, :, : (d + 1) // 2] = gauss_legendre(d)
+        self.rules = gauss_legendre(max(extent[1] for extent in self.extents))
 
     def reaches(self) -> list[np.ndarray]:
         """The weight that reaches each term of each part."""

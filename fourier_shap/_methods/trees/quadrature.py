@@ -1,12 +1,15 @@
 """Nodes for Owen's integral, which gives Shapley values from a multilinear extension."""
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
+from scipy.special import roots_sh_legendre
 
 
-@cache
-def gauss_legendre(n_players: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes in (0, 1) and their weights, exact for polynomials of degree below ``n_players``."""
-    nodes, weights = np.polynomial.legendre.leggauss((n_players + 1) // 2)
-    return (nodes + 1) / 2, weights / 2
+@lru_cache(maxsize=32)
+def gauss_legendre(most: int) -> np.ndarray:
+    """For each d up to ``most``: ⌈d/2⌉ nodes in (0, 1), and weights, exact below degree d."""
+    rules = np.zeros((most + 1, 2, (most + 1) // 2))
+    for n in range(1, rules.shape[2] + 1):
+        rules[2 * n - 1 : 2 * n + 1, :, :n] = roots_sh_legendre(n)
+    return rules

@@ -16,13 +16,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._runtime import kernel, stop_if_abandoned
+from .kernels import count_patterns
 from .quadrature import gauss_legendre
 from .terms import Terms
 
 # A pattern of failed slots is a uint16.
 MAX_SLOTS = 16
-# Terms of one size are transformed side by side, as long as their work stays in the cache.
-_LANES, _WORK = 32, 2**16
+# Intersecting bitsets is the quicker way to count while there are 2³ rows for each pattern.
+_ROWS_PER_PATTERN_LOG = 3
 
 
 def n_tables(order: int) -> int:
@@ -42,6 +43,15 @@ class Tables:
         entries = np.zeros((n_tables(order), int(sizes.sum())))
         return cls(terms, np.cumsum(sizes) - sizes, entries, terms.extent())
 
+    def count(self, left: np.ndarray, weights: np.ndarray) -> None:
+        """Add background rows, whose weights are sorted, to c."""
+        steps = self.terms.steps
+        most = (
+            int(np.log2(len(weights))) - _ROWS_PER_PATTERN_LOG if weights[0] == weights[-1] else 0
+        )
+        by_row = self.terms.sum_below(steps["n_slots"] > most) > 0
+        count_patterns(steps, self.starts, self.entries[0], *self.extent, by_row, left, weights)
+
     def reach(self) -> np.ndarray:
         """c(∅): the weight that reaches each step's term."""
         has_term = self.terms.has_term
@@ -49,21 +59,10 @@ class Tables:
 
     def integrate(self, order: int) -> None:
         """Turn the weights c into the tables."""
-        n_slots = self.terms.steps["n_slots"] * self.terms.has_term
-        empty_sets = self.starts[n_slots > 0]
-        reach = self.entries[0, empty_sets]
-        ks = np.array([1] if order == 1 else [0, 1, 2])[:, None, None]
-        for d in np.unique(n_slots[n_slots > 0]).tolist():
-            stop_if_abandoned()
-            t, weights = gauss_legendre(d)
-            sizes, starts = np.arange(d + 1), self.starts[n_slots == d]
-            powers = t[:, None] ** sizes
-            factors = (weights / t**order)[:, None] * (1 - t[:, None]) ** (sizes - ks)
-            lanes = max(1, min(_LANES, _WORK >> d, len(starts)))
-            n_bits = np.bitwise_count(np.arange(1 << d))
-            _integrate(self.entries, starts, n_bits, powers, factors, lanes)
-        if order == 1:  # T_1(∅) is never read
-            self.entries[0, empty_sets] = reach
+        stop_if_abandoned()
+        has_term, rules = self.terms.has_term, gauss_legendre(self.extent[1])
+        n_slots = self.terms.steps["n_slots"][has_term]
+        _integrate(self.starts[has_term], n_slots, rules, order, self.entries)
 
     def add(self, order: int, left: np.ndarray, out: np.ndarray) -> None:
         """Add to ``out`` (n_scores, n_players, ..., n_rows) for the rows that go ``left``."""
@@ -73,44 +72,32 @@ class Tables:
 
 @kernel()
 def _integrate(
-    entries: np.ndarray,
-    starts: np.ndarray,
-    n_bits: np.ndarray,
-    powers: np.ndarray,
-    factors: np.ndarray,
-    lanes: int,
+    starts: np.ndarray, n_slots: np.ndarray, rules: np.ndarray, order: int, entries: np.ndarray
 ) -> None:
-    size, n = np.uint64(len(n_bits)), np.uint64(lanes)
-    counts, sums = np.zeros(size * n), np.empty(size * n)
-    tables = np.empty((len(entries), size * n))
-    for first in range(0, len(starts), lanes):
-        batch = starts[first : first + lanes]
-        for lane in range(np.uint64(len(batch))):
+    most = 1 << len(rules) - 1
+    counts, source, target = np.empty(most), np.empty(most), np.empty(most)
+    for s in range(len(starts)):
+        start, d = starts[s], np.int64(n_slots[s])
+        size, half = np.uint64(1 << d), np.uint64(1 << d - 1)
+        for G in range(size):
+            counts[G] = entries[0, start + G]
+            entries[0, start + G] = 0
+        for node in range((d + 1) // 2):
+            t = rules[d, 0, node]
             for G in range(size):
-                counts[G * n + lane] = entries[0, batch[lane] + G]
-        for k in range(len(tables)):
-            for i in range(size * n):
-                tables[k, i] = 0
-        for q in range(len(powers)):
-            for G in range(size):
-                power = powers[q, n_bits[G]]
-                for lane in range(n):
-                    sums[G * n + lane] = power * counts[G * n + lane]
-            half = n
-            while half < size * n:  # sums over subsets
-                for low in range(np.uint64(0), size * n, half + half):
-                    for i in range(half):
-                        sums[low + half + i] += sums[low + i]
-                half += half
-            for k in range(len(tables)):
+                source[G] = counts[G]
+            # H(F) (1−t)^|F|, slot by slot. Each pass moves the lowest bit to the top.
+            for _ in range(d):
+                for i in range(1 << d - 1):
+                    meets, fails = source[2 * i], source[2 * i + 1]
+                    target[i], target[half + np.uint64(i)] = meets + t * fails, (1 - t) * meets
+                source, target = target, source
+            for k in range(len(entries)):
+                factor = rules[d, 1, node] / t**order / (1 - t) ** (k + (order == 1))
                 for F in range(size):
-                    factor, rest = factors[k, q, n_bits[F]], size - np.uint64(1) - F
-                    for lane in range(n):
-                        tables[k, F * n + lane] += factor * sums[rest * n + lane]
-        for k in range(len(tables)):
-            for lane in range(np.uint64(len(batch))):
-                for F in range(size):
-                    entries[k, batch[lane] + F] = tables[k, F * n + lane]
+                    entries[k, start + F] += factor * source[F]
+        if order == 1:  # T_1(∅) is never read
+            entries[0, start] = counts[0]
 
 
 @kernel(inline="always")

@@ -46,17 +46,20 @@ class Terms:
     def has_term(self) -> np.ndarray:
         return self.steps["term"] > 0
 
+    def sum_below(self, amounts: np.ndarray) -> np.ndarray:
+        """Sum over each step's subtree."""
+        before = np.append(0, np.cumsum(amounts))
+        return before[np.arange(len(self)) + self.steps["size"]] - before[:-1]
+
     def only(self, chosen: np.ndarray) -> "Terms":
         """Keep the terms of the steps ``chosen``, and the steps above them."""
         chosen = chosen & self.has_term
-        start = np.arange(len(self))
-        stop, before = start + self.steps["size"], np.append(0, np.cumsum(chosen))
-        kept = np.flatnonzero(before[stop] > before[start])
+        kept = np.flatnonzero(self.sum_below(chosen))
         number = np.zeros(len(self) + 1, np.int64)
         number[kept + 1] = 1
         number = np.cumsum(number)
         steps = self.steps.take(kept)
-        steps["size"] = number[stop[kept]] - number[kept]
+        steps["size"] = number[kept + steps["size"]] - number[kept]
         steps["term"] *= chosen[kept]
         return Terms(steps, self.splits.take(kept), self.values[kept] * chosen[kept, None])
 

@@ -10,7 +10,6 @@ from sklearn.utils import gen_batches
 
 from ..._models.trees import Trees
 from ..._runtime import map_chunks
-from . import kernels
 from .background import Background
 from .pairs import Pairs
 from .product import Products, count_products
@@ -194,9 +193,7 @@ def _most_slots(terms: Terms, order: int) -> int:
 
 def _count_rows(tables: list[Tables], background: Background) -> None:
     for i, left, weights in background.scan([table.terms for table in tables]):
-        table = tables[i]
-        arguments = table.starts, table.entries[0], *table.extent, left, weights
-        kernels.count_patterns(table.terms.steps, *arguments)
+        tables[i].count(left, weights)
 
 
 def _mean(parts: list[Terms], reaches: list[np.ndarray], n_scores: int) -> np.ndarray:

@@ -8,16 +8,21 @@ from numba.cpython.unsafe import numbers
 from ..._runtime import kernel
 
 trailing_zeros: Any = numbers.trailing_zeros
-# Rows that descend a tree side by side, so that one's wait for memory hides the others'.
-_ABREAST = 16
-# Rows that pass through one tree before the next, while it is in the cache.
-_BLOCK = 1024
+# Rows that pass through one tree before the next, so that they and the tree stay in the cache.
+_BLOCK, _DEEP_BLOCK = 256, 4096
+# Levels between two looks for the rows that have reached a leaf.
+_LEVELS = 4
 
 
-@kernel(inline="always")
+@kernel()
+def _is_below(x: float, threshold: float, missing_left: bool) -> bool:
+    return (x <= threshold) | ((x != x) & missing_left)
+
+
+@kernel(_nrt=False)  # counting references to ``categories`` would cost more than the test
 def _goes_left(node: np.record, categories: np.ndarray, x: float) -> bool:
     if node.categories < 0:
-        return (x <= node.threshold) | ((x != x) & node.missing_left)
+        return _is_below(x, node.threshold, node.missing_left)
     if not -1 < x < 32.0 * categories[node.categories]:
         return (x != x) & node.missing_left
     code = int(x)
@@ -35,26 +40,63 @@ def add_leaves(
     scores: np.ndarray,
 ) -> None:
     """Add the leaves that ``inputs`` (n_rows, n_columns) reach to ``scores`` (n_rows, n_scores)."""
-    at = np.empty(_ABREAST, np.uint32)
-    for block in range(0, len(inputs), _BLOCK):
-        stop = min(block + _BLOCK, len(inputs))
+    at, moving = np.empty(_DEEP_BLOCK, np.uint32), np.empty(_DEEP_BLOCK, np.uint32)
+    for start in range(0, len(inputs), _DEEP_BLOCK):
+        block = inputs[start : start + _DEEP_BLOCK]
         for tree in range(len(roots)):
-            for start in range(block, stop, _ABREAST):
-                n = min(_ABREAST, stop - start)
-                for i in range(n):
-                    at[i] = roots[tree]
-                moved = True
-                while moved:
-                    moved = False
+            n = len(block)
+            for r in range(n):
+                at[r], moving[r] = roots[tree], r
+            while n:  # a level at a time, so that one row's wait for memory hides the others'
+                for _ in range(_LEVELS):
                     for i in range(n):
-                        node = nodes[at[i]]
-                        x = inputs[np.uint64(start + i), node.column]
-                        child = node.children[np.uint8(not _goes_left(node, categories, x))]
-                        moved |= child != at[i]
-                        at[i] = child
-                for k in range(values.shape[1]):
-                    for i in range(n):
-                        scores[start + i, first_score[tree] + k] += values[at[i], k]
+                        row = moving[i]
+                        node = nodes[at[row]]
+                        left = _goes_left(node, categories, block[row, node.column])
+                        at[row] = node.children[np.uint8(not left)]
+                n_before, n = n, 0
+                for i in range(n_before):
+                    row = moving[np.uint64(n)] = moving[i]
+                    n += nodes[at[row]].children[0] != at[row]
+            for k in range(values.shape[1]):
+                score = np.uint64(first_score[tree] + k)
+                for r in range(len(block)):
+                    scores[np.uint64(start + r), score] += values[at[r], k]
+
+
+@kernel()
+def add_masked_leaves(
+    splits: np.ndarray,
+    categories: np.ndarray,
+    tree: np.ndarray,
+    kept: np.ndarray,
+    values: np.ndarray,
+    first_score: np.ndarray,
+    inputs: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """As ``add_leaves``, but every split tests every row, which vectorises."""
+    columns, masks = np.empty((inputs.shape[1], _BLOCK)), np.empty(_BLOCK, kept.dtype)
+    for start in range(0, len(inputs), _BLOCK):
+        n, s = min(_BLOCK, len(inputs) - start), 0
+        for r in range(n):
+            for c in range(inputs.shape[1]):
+                columns[c, r] = inputs[start + r, c]
+        for t in range(len(first_score)):
+            for r in range(n):
+                masks[r] = -1
+            while s < len(splits) and tree[s] == t:
+                node, left, right = splits[s], kept[s, 0], kept[s, 1]
+                c, threshold, missing_left = node.column, node.threshold, node.missing_left
+                for r in range(n if node.categories >= 0 else 0):
+                    masks[r] &= left if _goes_left(node, categories, columns[c, r]) else right
+                for r in range(n if node.categories < 0 else 0):
+                    masks[r] &= left if _is_below(columns[c, r], threshold, missing_left) else right
+                s += 1
+            for k in range(len(values)):
+                score = np.uint64(first_score[t] + k)
+                for r in range(n):
+                    scores[np.uint64(start + r), score] += values[k, t, trailing_zeros(masks[r])]
 
 
 @kernel()
@@ -108,25 +150,30 @@ def number_leaves(
 def mask_leaves(
     splits: np.ndarray,
     categories: np.ndarray,
-    cells: np.ndarray,
+    tree: np.ndarray,
     kept: np.ndarray,
+    owner: np.ndarray,
+    starts: np.ndarray,
     inputs: np.ndarray,
+    examples: np.ndarray,
     masks: np.ndarray,
 ) -> None:
-    """Clear from ``masks`` (n_rows, n_cells) the leaves that each row's values rule out.
+    """Clear from ``masks`` (n_values, n_trees) the leaves that each value of a player rules out.
 
-    A split keeps the leaves ``kept[split, side]`` in its cell, which is its player and its tree.
+    The values of player ``p`` start at ``starts[p]``, and ``examples`` names a row with each.
     """
-    for row in range(len(inputs)):
-        for s in range(len(splits)):
-            node = splits[s]
-            side = np.uint8(not _goes_left(node, categories, inputs[row, node.column]))
-            masks[row, cells[s]] &= kept[s, side]
+    for s in range(len(splits)):
+        node = splits[s]
+        player = owner[node.column]
+        for i in range(np.uint64(starts[player]), np.uint64(starts[player + 1])):
+            left = _goes_left(node, categories, inputs[examples[i], node.column])
+            masks[i, tree[s]] &= kept[s, np.uint8(not left)]
 
 
 @kernel(fastmath={"reassoc"})
 def along_masks(
     masks: np.ndarray,
+    codes: np.ndarray,
     values: np.ndarray,
     bounds: np.ndarray,
     ends: np.ndarray,
@@ -136,10 +183,10 @@ def along_masks(
 ) -> None:
     """Add the leaves of the rows between ``ends``: the one bit that a prefix and a suffix leave.
 
-    ``masks`` is (n_rows, n_players + 1, n_trees). ``values`` is (width, n_trees, n_bits), and the
-    trees ``bounds[k]`` to ``bounds[k + 1]`` add to the scores from ``k``.
+    ``masks[codes[row, player]]`` has a word for each tree. ``values`` is (width, n_trees, n_bits),
+    and the trees ``bounds[k]`` to ``bounds[k + 1]`` add to the scores from ``k``.
     """
-    n_players, n_trees = masks.shape[1:]
+    n_players, n_trees = codes.shape[1], masks.shape[1]
     suffix = np.empty((n_players + 1, n_trees), masks.dtype)
     prefix = np.empty(n_trees, masks.dtype)
     leaf = np.empty(n_trees, np.uint32)
@@ -159,21 +206,21 @@ def along_masks(
             suffix[n, t] = -1
         for p in range(n_players):
             if not moves[p]:
-                row = ends[i, 0]
+                code = codes[ends[i, 0], p]
                 for t in range(n_trees):
-                    suffix[n, t] &= masks[row, p, t]
+                    suffix[n, t] &= masks[code, t]
         for side in range(2):
             source, target = ends[i, side], ends[i, 1 - side]
             for step in range(n - 1, 0, -1):
-                p = order[i, step]
+                code = codes[source, order[i, step]]
                 for t in range(n_trees):
-                    suffix[step, t] = suffix[step + 1, t] & masks[source, p, t]
+                    suffix[step, t] = suffix[step + 1, t] & masks[code, t]
             for t in range(n_trees):
                 prefix[t] = -1
             for step in range(1, n):
-                p = order[i, step - 1]
+                code = codes[target, order[i, step - 1]]
                 for t in range(n_trees):
-                    prefix[t] &= masks[target, p, t]
+                    prefix[t] &= masks[code, t]
                     leaf[t] = np.uint64(t) * n_bits + trailing_zeros(prefix[t] & suffix[step, t])
                 for first in range(len(bounds) - 1):
                     for k in range(len(flat)):
@@ -193,16 +240,18 @@ def along_nodes(
     values: np.ndarray,
     inputs: np.ndarray,
     owner: np.ndarray,
+    n_players: int,
     ends: np.ndarray,
-    switch: np.ndarray,
+    order: np.ndarray,
     length: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Add the leaves of the rows between ``ends``, which descend together until a split parts them.
-
-    ``switch[i, player]`` is the number of the first inner row in which the player has switched.
-    """
-    stack = np.empty((switch.shape[1] + 1, 3), np.int64)
+    """Add the leaves of the rows between ``ends``, which descend together until they part."""
+    switch = np.zeros((len(ends), n_players), np.uint16)  # the first row after a player's switch
+    for i in range(len(ends)):
+        for step in range(length[i]):
+            switch[i, order[i, step]] = step
+    stack = np.empty((n_players + 1, 3), np.int64)
     for tree in range(len(roots)):
         out = 0
         for i in range(len(ends)):

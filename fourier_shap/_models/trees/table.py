@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..._runtime import stop_if_abandoned
 from . import kernels
-from .along import LeafBits, along, number_leaves
 from .inputs import Encoding
+from .leaf_masks import MAX_LEAVES, LeafMasks
 
 # A row goes to children[0] if its input is at most the threshold, or is a member of the node's set
 # of categories. A leaf is both of its own children.
@@ -26,6 +26,8 @@ NODE = np.dtype(
 SINGLE, DOUBLE = 1e-6, 1e-14
 # Descents of one tree by one row in a call of the kernel: well under a second, for Ctrl-C.
 _DESCENTS_PER_CALL = 2**22
+# Rows from which masks score quicker than descents. Both add the same leaves in the same order.
+_MANY_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +74,24 @@ class Trees:
         """The model's raw output, (n_rows, n_scores)."""
         self.check_width(inputs)
         scores = np.tile(self.intercept, (len(inputs), 1))
+        masks = self._masks if len(inputs) >= _MANY_ROWS else None
+        add = masks.add_leaves if masks else partial(kernels.add_leaves, *self._arrays)
         size = max(1, _DESCENTS_PER_CALL // max(1, len(self.roots)))
         for start in range(0, len(inputs), size):
             stop_if_abandoned()
             rows = np.ascontiguousarray(inputs[start : start + size], np.float64)
-            kernels.add_leaves(*self.arrays, rows, scores[start : start + size])
+            add(rows, scores[start : start + size])
+        return scores
+
+    def partial_scores(self, inputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The sum of the leaves that a few rows reach in the trees ``chosen``."""
+        scores, roots = np.zeros((len(inputs), self.n_scores)), self.roots[chosen]
+        arrays = self.nodes, self.categories, roots, self.first_score[chosen], self.values
+        kernels.add_leaves(*arrays, np.ascontiguousarray(inputs, np.float64), scores)
         return scores
 
     @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
+    def _arrays(self) -> tuple[np.ndarray, ...]:
         """The table, as the kernels take it."""
         return self.nodes, self.categories, self.roots, self.first_score, self.values
 
@@ -130,12 +141,25 @@ class Trees:
         whose ``owner`` is -1, must read the same in both ends.
         """
         self.check_width(inputs)
-        return along(self, np.ascontiguousarray(inputs, np.float64), owner, n_players)
+        inputs = np.ascontiguousarray(inputs, np.float64)
+        # Columns of no player get one more, which never switches.
+        owner = np.where(np.asarray(owner) < 0, n_players, owner).astype(np.uint32)
+        add = self._masks.along(inputs, owner, n_players + 1) if self._masks else None
+        add = add or partial(kernels.along_nodes, *self._arrays, inputs, owner, n_players + 1)
+        return partial(_scores_along, add, self.intercept)
 
     @cached_property
-    def leaf_bits(self) -> LeafBits | None:
-        """A bit for each leaf, if a word holds those of any tree."""
-        return number_leaves(self)
+    def _masks(self) -> LeafMasks | None:
+        is_small = len(self.roots) > 0 and self.sizes.max() < 2 * MAX_LEAVES
+        return LeafMasks.of(self) if is_small else None
+
+
+def _scores_along(
+    add: Callable, intercept: np.ndarray, ends: np.ndarray, order: np.ndarray, length: np.ndarray
+) -> np.ndarray:
+    scores = np.tile(intercept, (2 * np.maximum(length - 1, 0).sum(), 1))
+    add(ends, order, length, scores)
+    return scores
 
 
 def build_trees(
