@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Self
@@ -15,6 +16,7 @@ from ._base import ModelWrapper, drop_single_output
 from ._data.forms import as_one_row
 from ._data.tables import Table, as_table, select_columns
 from ._explanation import build_explanation
+from ._fourier.fit import Settings
 from ._io.archive import read_archive, write_archive
 from ._io.format import Saved, decode, encode
 from ._io.identity import identify, reconnect
@@ -71,6 +73,9 @@ class FourierShapExplainer(ModelWrapper):
     max_fit_evals : int or "auto", default="auto"
         The most rows that ``fit`` gives the model, beyond those of the background. ``0`` fits no
         surrogate, which suits a few rows of a costly model. ``"auto"`` sets no cap.
+    distill : bool or "auto", default="auto"
+        Whether to train a small network on an opaque model, as control variate. It is kept only
+        if it saves evaluations. ``"auto"`` tries one where rows would take very many.
     surrogate : FourierSurrogate, default=None
         Carries expert settings: ``bins``, ``max_order``, ``max_atoms``, ``selection`` and
         ``n_samples``. Its other parameters are replaced by the explainer's.
@@ -136,6 +141,7 @@ class FourierShapExplainer(ModelWrapper):
         tol: float | None = 0.02,
         max_evals: int | str = "auto",
         max_fit_evals: int | str = "auto",
+        distill: bool | str = "auto",
         surrogate: FourierSurrogate | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -149,6 +155,7 @@ class FourierShapExplainer(ModelWrapper):
         self.tol = tol
         self.max_evals = max_evals
         self.max_fit_evals = max_fit_evals
+        self.distill = distill
         self.surrogate = surrogate
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -171,7 +178,7 @@ class FourierShapExplainer(ModelWrapper):
         """
         self._check_accuracy(1)
         template = self._unfitted_surrogate()
-        settings = template._settings()
+        settings = self._fit_settings(template)
         game = self._start_game(X, y, sample_weight, self._fit_budget())
         self._check_accuracy(game.n_players)
         self._store(template, Router(game, settings), None)
@@ -341,7 +348,7 @@ class FourierShapExplainer(ModelWrapper):
         if estimator is not None:
             rules = explainer._rules(saved.output, saved.identity.seed, explainer._fit_budget())
             game = reconnect(saved, rules, estimator, background, sample_weight)
-            router = Router(game, template._settings(), saved.fitted)
+            router = Router(game, explainer._fit_settings(template), saved.fitted)
         explainer._store(template, router, saved)
         explainer.n_fit_evals_ = 0 if router is None else router.game.n_evals
         return explainer
@@ -369,6 +376,10 @@ class FourierShapExplainer(ModelWrapper):
         for name in ("estimator", *_SHARED):
             setattr(surrogate, name, getattr(self, name))
         return surrogate
+
+    def _fit_settings(self, surrogate: FourierSurrogate) -> Settings:
+        check_option(self.distill, "distill", ("auto", True, False))
+        return replace(surrogate._settings(), distill=self.distill)
 
     def _fit_budget(self) -> float:
         return _count_or_auto(self.max_fit_evals, "max_fit_evals", 0)

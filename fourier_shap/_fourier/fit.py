@@ -35,6 +35,7 @@ class Settings:
     max_atoms: int | None
     selection: str
     n_samples: int | None
+    distill: bool | str = False
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from .migrations import migrate
 # A setting that a file lacks takes its default.
 _SETTINGS = (
     *("output", "target", "measure", "feature_groups", "tol", "max_evals", "max_fit_evals"),
-    *("n_jobs", "random_state", "verbose"),
+    *("distill", "n_jobs", "random_state", "verbose"),
 )
 _SURROGATE_SETTINGS = ("bins", "max_order", "max_atoms", "selection", "n_samples")
 

@@ -14,6 +14,7 @@ from .lookup import Lookup
 from .method import Estimate, Request
 from .sampling.atoms import AtomControl
 from .sampling.calibration import Calibration, ControlError, calibrate, calibration_size
+from .sampling.design import Control
 
 _CALIBRATION_SHARE = 0.25  # of a limited budget
 
@@ -37,6 +38,10 @@ class Fitted:
         lookup = Lookup.of(game, fit, expected)
         calibration, error = calibrate(game, AtomControl(lookup), lookup.expected_value, budget)
         return cls(fit, lookup, error, calibration)
+
+    def control(self, game: Game) -> Control:
+        """Give the control variate to which the calibration belongs."""
+        return AtomControl(self.lookup)
 
     @property
     def is_exact(self) -> bool:

@@ -31,9 +31,9 @@ from .closed_form import LinearMethod, TreeMethod
 from .fitted import Fitted
 from .method import Estimate, Method, Request, Tolerance, weighted_median
 from .quadrature import RbfMethod
-from .sampling.atoms import AtomControl
 from .sampling.calibration import Calibration, calibrate, calibration_size
 from .sampling.coalitions import Neighbourhoods
+from .sampling.design import Control
 from .sampling.permutations import Permutations
 from .sampling.sampler import Sampler
 
@@ -221,8 +221,8 @@ class Router:
         return self.game.background.weights @ self.game.background_outputs
 
     @cached_property
-    def _control(self) -> AtomControl | None:
-        return AtomControl(self._fitted.lookup) if self._is_opaque and self._fitted else None
+    def _control(self) -> Control | None:
+        return self._fitted.control(self.game) if self._is_opaque and self._fitted else None
 
     @cached_property
     def _calibration(self) -> Calibration:

@@ -70,12 +70,15 @@ class Game:
 
     def closed(self) -> Game:
         """Give the same game with the model treated as opaque."""
+        return self.read_as(Opened.opaque(self.model, self.schema.owner, self.fingerprint))
+
+    def read_as(self, opened: Opened) -> Game:
+        """Give the game, against the same background, of another reading of the model."""
         twin = copy.copy(self)
         for name, value in vars(Game).items():
-            if isinstance(value, cached_property):
+            if isinstance(value, cached_property) and name != "background":
                 vars(twin).pop(name, None)
-        twin.n_evals = 0
-        twin.opened = Opened.opaque(self.model, self.schema.owner, self.fingerprint)
+        twin.n_evals, twin.opened = 0, opened
         return twin
 
     def rng(self, purpose: str) -> np.random.Generator:
