@@ -70,7 +70,7 @@ def test_categories_are_read_by_label(name):
 def test_polars_frames(name, dtype):
     frame, y = patients(500)
     frame = pl.from_pandas(frame.drop(columns="smoker").astype({"work": object}))
-    if name == "lightgbm":  # it takes no categories from polars
+    if name == "lightgbm" or (name, dtype) == ("xgboost", pl.Categorical):  # they refuse these
         frame = frame.drop("work")
     else:
         frame = frame.with_columns(pl.col("work").cast(dtype))

@@ -32,7 +32,8 @@ def read_trees(estimator: Any, X: Any) -> Trees | None:
     for reader in _READERS:
         if _is_exactly(estimator, reader.CLASSES):
             try:
-                return _read_and_check(reader, estimator, X)
+                with warnings.catch_warnings(action="ignore"):  # about our calls, not the user's
+                    return _read_and_check(reader, estimator, X)
             except Exception:  # a format that we do not know: the model is then opaque
                 return None
     return None
@@ -50,8 +51,7 @@ def _is_exactly(model: Any, classes: dict[str, tuple[str, ...]]) -> bool:
 def _read_and_check(reader: Any, model: Any, X: Any) -> Trees | None:
     trees = reader.read(model, X)
     probes = _with_probes(trees, X, reader.takes_missing(model) and not sparse.issparse(X))
-    with warnings.catch_warnings(action="ignore"):
-        expected = np.asarray(reader.raw_output(model, probes), np.float64)
+    expected = np.asarray(reader.raw_output(model, probes), np.float64)
     leaves = trees.scores(trees.inputs(probes))
     gaps = expected.reshape(leaves.shape) - leaves
     # What the leaves do not explain must be one constant, however the library stores it.
