@@ -138,7 +138,7 @@ class TreeShap:
             deep = Pairs(rest, background, order, self.n_players + 1, self._seed)
             first_sample = 2 * deep.n_first * len(rest) + sum(map(len, parts))
             exact = deep.n_words * len(rest) <= _ABOUT_AS_CHEAP * first_sample
-            parts += deep.groups
+            parts += deep.parts
         elif len(rest):
             deep = Products(list(rest.parts(_PART_STEPS)), background)
             parts, reaches = parts + deep.parts, reaches + deep.reaches()
@@ -171,11 +171,14 @@ class _Work:
             deep.add_exact(rows, out)
         elif deep is not None and allowed is not None:
             totals = (self.trees.scores(inputs) - self.expected_value).T if order == 1 else None
-            variance = deep.add_sampled(
-                rows, out, totals, lambda values: allowed(_rows_first(values)).T, self.n_players
-            )
+            variance = deep.add_sampled(rows, out, totals, partial(_is_enough, allowed))
             return _rows_first(out), _rows_first(variance)
         return _rows_first(out), None
+
+
+def _is_enough(allowed: Allowed, values: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    mean = _rows_first(variance).mean(axis=tuple(range(1, variance.ndim - 1)))
+    return (mean <= allowed(_rows_first(values))).all(axis=1)
 
 
 def _rows_first(out: np.ndarray) -> np.ndarray:
