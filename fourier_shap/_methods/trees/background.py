@@ -16,6 +16,8 @@ _BLOCK_ROWS = 2**13
 _BLOCK_CELLS, _BLOCK_BITS = 2**23, 2**29
 # Rows of one weight that repay a block of their own.
 _LONG_RUN = 256
+# Rows that are transposed at a time, within the cache.
+_TILE = 512
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,10 @@ class Background:
     weights: np.ndarray
 
     def columns(self, index: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(self.rows[index].T, np.float64)
+        columns = np.empty((self.rows.shape[1], len(index)))
+        for start in range(0, len(index), _TILE):
+            columns[:, start : start + _TILE] = self.rows[index[start : start + _TILE]].T
+        return columns
 
     def scan(self, parts: list[Terms]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield, block by block, a part's number, the rows that go left in it, and their weights.

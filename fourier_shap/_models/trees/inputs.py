@@ -30,13 +30,13 @@ class Encoding:
     """The columns in which zero counts as missing."""
 
     def __call__(self, X: Any) -> np.ndarray:
+        """Give a new array, of float32 if the library rounds to that."""
         if sparse.issparse(X):
             X = self._densify(X)
-        inputs = self._recode(X) if self.categories else _floats(X)
         is_other = isinstance(X, np.ndarray) and X.dtype.kind != "f"
-        if self.single or (self.single_unless_float and is_other):
-            with np.errstate(over="ignore"):
-                inputs[:] = inputs.astype(np.float32)
+        dtype = np.float32 if self.single or (self.single_unless_float and is_other) else np.float64
+        with np.errstate(over="ignore"):
+            inputs = self._recode(X, dtype) if self.categories else _floats(X, dtype)
         if not np.isnan(self.missing):
             inputs[inputs == np.float32(self.missing)] = np.nan
         if self.zero_is_missing:
@@ -51,11 +51,11 @@ class Encoding:
         dense[cells.row, cells.col] = cells.data
         return dense
 
-    def _recode(self, X: Any) -> np.ndarray:
-        inputs = np.empty(X.shape)
+    def _recode(self, X: Any, dtype: type) -> np.ndarray:
+        inputs = np.empty(X.shape, dtype)
         for c, column in enumerate(columns_of(X)):
             labels = self.categories.get(c)
-            inputs[:, c] = _floats(column) if labels is None else _codes(column, labels)
+            inputs[:, c] = _floats(column, dtype) if labels is None else _codes(column, labels)
         return inputs
 
 
@@ -78,12 +78,12 @@ def categorical_columns(X: Any) -> list[int]:
     return [c for c, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)]
 
 
-def _floats(X: Any) -> np.ndarray:
-    """Copy a table or a column to float64, with NaN for every kind of gap."""
+def _floats(X: Any, dtype: type) -> np.ndarray:
+    """Copy a table or a column to floats, with NaN for every kind of gap."""
     values = X if isinstance(X, np.ndarray) else X.to_numpy()
     if values.dtype == object:
         values = np.where(pd.isna(values), np.nan, values)
-    return np.array(values, np.float64, order="C")
+    return np.array(values, dtype, order="C")
 
 
 def _codes(column: Any, labels: pd.Index) -> np.ndarray:
