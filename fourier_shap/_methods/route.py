@@ -175,7 +175,10 @@ class Router:
             # Half of the variance is left for the SHAP values, to which the matrix must sum.
             half = replace(rule, tol=rule.tol / np.sqrt(2))
             job = (rows, request, half, self.expected_value, Calibration())
-            estimate = self.sampler.run(Neighbourhoods(game, self._control), *job)
+            # These samples are dear enough to repay a surrogate, even for a model that was read.
+            fitted = self.fitted()
+            control = self._control or (None if fitted is None else fitted.control(game))
+            estimate = self.sampler.run(Neighbourhoods(game, control), *job)
             match_sums(
                 estimate.values, self._approximate(rows, request._replace(order=1))[0].values
             )

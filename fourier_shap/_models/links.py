@@ -22,16 +22,28 @@ def _softmax_logits(scores: np.ndarray) -> np.ndarray:
     """Give s_k - log sum_{j != k} exp(s_j); of two classes, for the second alone."""
     if scores.shape[1] == 2:
         return scores[:, 1:] - scores[:, :1]
-    best = np.arange(len(scores)), scores.argmax(axis=1)
-    top, rivals = scores[best], scores.copy()
-    rivals[best] = -np.inf
-    odds = np.exp(scores - top[:, None])
+    by_class = np.ascontiguousarray(scores.T)  # NumPy reduces a short last axis slowly
+    shifted = by_class - by_class.max(axis=0)
+    odds, best = np.exp(shifted), shifted == 0
+    lesser = np.where(best, 0, odds).sum(axis=0)
+    # The total less the class's own odds, in an order that does not cancel for the best class.
+    rivals = (best.sum(axis=0) - odds) + lesser
     with np.errstate(divide="ignore"):
-        logits = scores - top[:, None] - np.log(odds.sum(axis=1, keepdims=True) - odds)
-        # That difference cancels for the largest score, whose rivals are summed afresh.
-        second = rivals.max(axis=1).clip(np.finfo(float).min)
-        logits[best] = top - second - np.log(np.exp(rivals - second[:, None]).sum(axis=1))
+        logits = np.ascontiguousarray((shifted - np.log(rivals)).T)
+    far = np.flatnonzero(lesser < np.finfo(float).tiny ** 0.5)  # whose odds may have underflowed
+    winner = scores[far].argmax(axis=1)
+    logits[far, winner] = _softmax_logit(scores[far], winner)
     return logits
+
+
+def _softmax_logit(scores: np.ndarray, column: np.ndarray | int) -> np.ndarray:
+    """Give that of one class in each row."""
+    rivals, own = np.array(scores.T, order="C"), (column, np.arange(len(scores)))
+    score, rivals[own] = rivals[own], -np.inf
+    top = rivals.max(axis=0).clip(np.finfo(float).min)
+    rivals -= top
+    with np.errstate(divide="ignore"):
+        return score - top - np.log(np.exp(rivals, out=rivals).sum(axis=0))
 
 
 _LINKS = {
@@ -49,10 +61,18 @@ class ScoreLogits:
     scale: float = 1.0
     clip: float = np.inf  # stands for an infinite logit
 
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        logits: np.ndarray = _LINKS[self.link](self.scale * as_numbers(scores))
+    def __call__(self, scores: np.ndarray, column: int | None = None) -> np.ndarray:
+        """Give the logits of every output, or of one ``column``."""
+        scores = self.scale * as_numbers(scores)
+        if column is not None and self.link == "softmax" and scores.shape[1] > 2:
+            logits = _softmax_logit(scores, column)[:, None]
+        else:
+            logits = _LINKS[self.link](scores)
+            logits = logits if column is None else logits[:, [column]]
         infinite = np.isinf(logits)
-        return np.where(infinite, np.copysign(self.clip, logits), logits)
+        return (
+            np.where(infinite, np.copysign(self.clip, logits), logits) if infinite.any() else logits
+        )
 
 
 @dataclass(frozen=True)

@@ -106,9 +106,12 @@ class Model:
 
     def finish(self, returned: np.ndarray) -> np.ndarray:
         """Turn what the call returns into the outputs that are explained."""
-        values = self.convert(returned)
-        if self.column is not None:
-            values = values[:, self.column, None].copy()
+        if self.column is None:
+            values = self.convert(returned)
+        elif isinstance(self.convert, ScoreLogits):
+            values = self.convert(returned, self.column)
+        else:
+            values = self.convert(returned)[:, self.column, None].copy()
         if self.opposite:
             values = 1 - values if self._is_share else -values
         return values

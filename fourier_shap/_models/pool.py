@@ -17,7 +17,7 @@ from .game import Game
 from .paths import Paths, batches_by_cost, evaluate_distinct, sparse_inner_rows
 from .rows import ExplainedRows, other_dtype
 
-_COMPILED_BATCH = 2**11  # rows whose hidden layers stay in the cache
+_COMPILED_CELLS, _COMPILED_ROWS = 2**19, (2**8, 2**14)  # of a batch that stays in the cache
 _SPARSE_BATCH_CELLS = 2**20
 # A wider dtype changes the model's rounding: by no more than this share of its spread, on average.
 _WIDENING = 1e-3
@@ -70,8 +70,10 @@ class Pool:
             return evaluate_distinct(paths, self.hashes, self.at, game.batch_size, game.n_outputs)
         outputs = [np.empty((0, game.n_outputs))]
         if self._compiled is not None:
-            batches = map(paths.take, batches_by_cost(paths.n_inner, _COMPILED_BATCH))
-            results = (self._compiled(some) for some in batches if some.n_inner.any())
+            assert game.opened.structure is not None
+            size = np.clip(_COMPILED_CELLS // game.opened.structure.width, *_COMPILED_ROWS)
+            batches = map(paths.take, batches_by_cost(paths.n_inner, size))
+            results = (self._compiled(some) for some in batches if some.length.max() > 1)
         else:
             assert isinstance(table, SparseTable)
             matrix, owner = table.matrix, game.opened.used_owner

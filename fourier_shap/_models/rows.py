@@ -108,7 +108,8 @@ def _blame(game: Game, row: Table, outputs: np.ndarray) -> int | None:
 
 def _admit(game: Game, table: Table, n_jobs: int | None) -> ExplainedRows:
     if len(table) <= game.batch_size:
-        return ExplainedRows(game.schema, table, game.inputs(table), game.predict(table))
-    batches = map(table.take, gen_batches(len(table), game.batch_size))
-    outputs = np.concatenate(list(map_chunks(Game.predict, game, batches, n_jobs)))
+        outputs = game.predict(table)
+    else:
+        batches = map(table.take, gen_batches(len(table), game.batch_size))
+        outputs = np.concatenate(list(map_chunks(Game.predict, game, batches, n_jobs)))
     return ExplainedRows(game.schema, table, game.inputs(table), outputs)

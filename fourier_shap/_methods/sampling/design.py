@@ -93,7 +93,8 @@ class ModelDesign:
 
     def hashes(self, pool: Pool) -> Any:
         """Tell rows apart wherever the model or the control can."""
-        if self.control is None or not self.game.opened.steps.steps:
+        opened = self.game.opened
+        if self.control is None or not (opened.steps.steps or opened.structure):
             return pool.hashes
         owner = self.game.schema.owner
         owner = np.where(np.isin(owner, self.control.players), owner, -1)

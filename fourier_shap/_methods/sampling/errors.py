@@ -34,8 +34,8 @@ def variance_of(
     prior: Calibration,
     finite: bool,
 ) -> tuple[np.ndarray, Forecast]:
-    """``weights`` has each row's Σ w² and Σ w² / visits. ``finite``: a sweep is the population."""
-    n, (squares, spread) = n_samples[:, None, None], weights.T[..., None, None]
+    """``weights`` come from ``summarise``. ``finite``: a sweep is the population."""
+    n, (squares, spread) = n_samples[:, None, None], weights.transpose(1, 0, 2)[:, :, None]
     repeats = np.maximum(n - len(strata), 0)
     n_common = n - repeats - strata.n_sentinels
     swept = n_common / strata.n_common * finite
@@ -56,8 +56,14 @@ def variance_of(
             (summary.within + weight * lent) / (1 + weight) + prior.within_surprise
         ) / visits
         variance = np.where(repeats > 0, spread * per_sample + summary.excess, variance)
-        per_sweep = np.where(repeats > 0, variance * squares / spread, per_sweep)
+        per_sweep = np.where(repeats > 0, variance / _per_sweep(n / len(strata)), per_sweep)
     return variance, Forecast(row_means(per_stratum), row_means(per_sweep))
+
+
+def _per_sweep(sweeps: np.ndarray) -> np.ndarray:
+    """Give the mean of 1 / visits: between whole sweeps, some strata have one visit more."""
+    whole, extra = np.divmod(np.maximum(sweeps, 1), 1)
+    return (1 - extra) / whole + extra / (whole + 1)
 
 
 def samples_needed(forecast: Forecast, target: np.ndarray, strata: Strata) -> np.ndarray:
@@ -65,7 +71,6 @@ def samples_needed(forecast: Forecast, target: np.ndarray, strata: Strata) -> np
     per_stratum, per_sweep = forecast
     with np.errstate(all="ignore"):
         common = 1 / ((target - per_sweep) / per_stratum + 1 / strata.n_common)
-        # Between whole sweeps, some strata have one visit more than the others.
         sweeps = np.floor(per_sweep / target)
         extra = (1 / sweeps - target / per_sweep) * sweeps * (sweeps + 1)
         count = np.where(sweeps >= 1, (sweeps + extra) * len(strata), strata.n_sentinels + common)

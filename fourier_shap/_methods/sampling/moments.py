@@ -11,6 +11,7 @@ from .design import Contributions
 from .strata import Strata
 
 _MAX_SLOPE = 1.5  # a control that seems to need more is being fitted to noise
+_POOLED_VISITS = 0.5  # the weight of the pooled variance in a stratum's own
 _SUM_SIGMAS = 3  # a larger error in the sum cannot have come from samples like those seen
 
 
@@ -30,38 +31,55 @@ class StratifiedMoments:
     """The mean contributions of the model and the control in each stratum, for its terms only."""
 
     def __init__(self, n_terms: int, n_outputs: int) -> None:
-        self.n_samples = 0
+        self.visits = np.zeros(0, np.int64)  # (n_visited,)
+        self.own_scatter = np.zeros((0, 3, n_outputs))  # like scatter, by stratum and not by term
         self.starts = np.zeros(1, np.int64)  # (n_visited + 1,) the entries of each stratum
         self.terms = np.zeros(0, np.int32)
         self.means = np.zeros((0, 2, n_outputs))
         self.scatter = np.zeros((3, n_terms, n_outputs))  # Σ yy, yg and gg within strata
 
-    def add(self, batch: Contributions, some: slice, n_strata: int) -> None:
-        count = batch.length[some]
-        new = count[: max(n_strata - self.n_samples, 0)]
+    def add(self, batch: Contributions, some: slice, strata: np.ndarray) -> None:
+        """Count samples. Strata are numbered in the order of their first visits."""
+        length = batch.length[some]
+        new = length[: max(strata.max() + 1 - len(self.visits), 0)]
         if len(new):
             self.starts = np.concatenate([self.starts, self.starts[-1] + np.cumsum(new)])
+            self.visits, self.own_scatter = (
+                _longer(a, len(new)) for a in (self.visits, self.own_scatter)
+            )
             if (missing := self.starts[-1] - len(self.terms)) > 0:
                 missing = max(missing, len(self.terms) // 2)
-                self.terms = np.concatenate([self.terms, np.zeros(missing, np.int32)])
-                self.means = np.concatenate(
-                    [self.means, np.zeros((missing, *self.means.shape[1:]))]
-                )
-        samples = (batch.terms[some], count, batch.model[some], batch.control[some])
+                self.terms, self.means = _longer(self.terms, missing), _longer(self.means, missing)
         _update(
-            self.n_samples, n_strata, *samples, self.starts, self.terms, self.means, self.scatter
+            strata, batch.terms[some], length, batch.model[some], batch.control[some], *self._arrays
         )
-        self.n_samples += len(count)
 
     def summarise(
         self, strata: Strata, start: int, known: np.ndarray, total: np.ndarray, out: np.ndarray
-    ) -> tuple[float, float]:
+    ) -> np.ndarray:
         """Fill ``out`` as a ``Summary``, given the control's values and the sum of the model's.
 
-        Gives Σ w² over the visited strata, and Σ w² / visits.
+        Gives ``(2, n_outputs)``: Σ w² over the visited strata, and Σ w² v / visits, where v is a
+        stratum's variance over that of a sample from any. Also sets ``sizes``, each one's w² v.
         """
-        moments = (self.starts, self.terms, self.means, self.scatter, self.n_samples)
-        return _summarise(*moments, strata.weights, strata.stands_for, start, known, total, out)  # type: ignore[no-any-return]
+        self.sizes = np.empty((len(self.visits), len(total)))
+        layout = (strata.weights, strata.stands_for, start)
+        return _summarise(*self._arrays, *layout, known, total, out, self.sizes)  # type: ignore[no-any-return]
+
+    def allocate(self, count: int, importance: np.ndarray) -> np.ndarray:
+        """Choose the strata of more samples, by Neyman's rule: visits in proportion to w √v."""
+        share = np.sqrt(self.sizes @ importance)
+        total = self.visits.sum() + count
+        lacking = np.cumsum(np.maximum(total * share / share.sum() - self.visits, 0))
+        return np.searchsorted(lacking[:-1], (np.arange(count) + 0.5) / count * lacking[-1])
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.starts, self.terms, self.means, self.scatter, self.own_scatter, self.visits
+
+
+def _longer(array: np.ndarray, extra: int) -> np.ndarray:
+    return np.concatenate([array, np.zeros((extra, *array.shape[1:]), array.dtype)])
 
 
 @kernel()
@@ -72,8 +90,7 @@ def control_slope(cross: float, square: float) -> float:
 
 @kernel()
 def _update(
-    first: int,
-    n_strata: int,
+    strata: np.ndarray,
     sample_terms: np.ndarray,
     count: np.ndarray,
     model: np.ndarray,
@@ -82,16 +99,24 @@ def _update(
     terms: np.ndarray,
     means: np.ndarray,
     scatter: np.ndarray,
+    own_scatter: np.ndarray,
+    visits: np.ndarray,
 ) -> None:
     """Welford's update."""
     for sample in range(len(count)):
-        stratum, step = (first + sample) % n_strata, 1 / ((first + sample) // n_strata + 1)
+        stratum = strata[sample]
+        visits[stratum] += 1
+        step = 1 / visits[stratum]
         if count[sample] != starts[stratum + 1] - starts[stratum]:
             raise AssertionError("A pair of rows has changed its terms.")
-        for place in range(count[sample]):
-            entry, term = np.uint64(starts[stratum] + place), np.uint64(sample_terms[sample, place])
-            terms[entry] = term
-            for k in range(model.shape[2]):
+        for k in range(model.shape[2]):
+            yy = yg = gg = 0.0
+            for place in range(count[sample]):
+                entry, term = (
+                    np.uint64(starts[stratum] + place),
+                    np.uint64(sample_terms[sample, place]),
+                )
+                terms[entry] = term
                 y = model[sample, place, k] - means[entry, 0, k]
                 g = control[sample, place, k] - means[entry, 1, k]
                 means[entry, 0, k] += step * y
@@ -99,6 +124,10 @@ def _update(
                 scatter[0, term, k] += (1 - step) * y * y
                 scatter[1, term, k] += (1 - step) * y * g
                 scatter[2, term, k] += (1 - step) * g * g
+                yy, yg, gg = yy + y * y, yg + y * g, gg + g * g
+            own_scatter[stratum, 0, k] += (1 - step) * yy
+            own_scatter[stratum, 1, k] += (1 - step) * yg
+            own_scatter[stratum, 2, k] += (1 - step) * gg
 
 
 @kernel()
@@ -107,14 +136,16 @@ def _summarise(
     terms: np.ndarray,
     means: np.ndarray,
     scatter: np.ndarray,
-    n_samples: int,
+    own_scatter: np.ndarray,
+    visits: np.ndarray,
     all_weights: np.ndarray,
     stands_for: np.ndarray,
     start: int,
     known: np.ndarray,
     total: np.ndarray,
     out: np.ndarray,
-) -> tuple[float, float]:
+    sizes: np.ndarray,
+) -> np.ndarray:
     n, n_sentinels, n_terms = len(starts) - 1, len(stands_for), scatter.shape[1]
     # Sentinels keep their weights, and the common strata that were visited share the rest.
     w, rest, seen = np.empty(n), 1.0, 0.0
@@ -127,11 +158,13 @@ def _summarise(
                 n_sentinels + (s - n_sentinels + start) % (len(all_weights) - n_sentinels)
             ]
             seen += w[s]
-    squares, spread = np.zeros(2), 0.0  # Σ w² of the common strata, and of the sentinels
+    squares = np.zeros(2)  # Σ w² of the common strata, and of the sentinels
+    n_samples, fewest = 0, visits[0]
     for s in range(n):
         w[s] *= 1.0 if s < n_sentinels else rest / seen
         squares[int(s < n_sentinels)] += w[s] ** 2
-        spread += w[s] ** 2 / ((n_samples - s - 1) // n + 1)
+        n_samples, fewest = n_samples + visits[s], min(fewest, visits[s])
+    sums = np.zeros((2, means.shape[2]))
 
     for k in range(means.shape[2]):
         mean = np.zeros((2, n_terms))
@@ -196,4 +229,16 @@ def _summarise(
             out[4, t, k] = max(scatter[0, t, k] - fitted, 0.0)
             out[5, t, k] = excess * (abs(share) if size > 0 else 1 / n_terms)
             out[6, t, k] = slope
-    return squares[0] + squares[1], spread
+
+        # Once each stratum has a variance of its own, it is that, shrunk towards the pooled one.
+        pooled = 0.0
+        for s in range(n):
+            fitted = slope * (2 * own_scatter[s, 1, k] - slope * own_scatter[s, 2, k])
+            sizes[s, k] = max(own_scatter[s, 0, k] - fitted, 0.0)
+            pooled += sizes[s, k] / max(n_samples - n, 1)
+        for s in range(n):
+            own = (sizes[s, k] / pooled + _POOLED_VISITS) / (visits[s] - 1 + _POOLED_VISITS)
+            sizes[s, k] = w[s] ** 2 * (own if fewest > 1 and pooled > 0 else 1.0)
+            sums[0, k] += w[s] ** 2
+            sums[1, k] += sizes[s, k] / visits[s]
+    return sums

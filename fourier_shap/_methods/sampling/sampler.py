@@ -37,6 +37,7 @@ _ALWAYS_EXACT = 1024  # evaluations for which enumeration is not worth avoiding
 _EXACT_PREMIUM = 1.5  # and what we pay for exactness beyond that, as a ratio
 _SMALL_POOL = 2**12  # a background that is pooled whole, and once
 _MAX_POOL_CELLS = 2**24
+_EVEN_SWEEPS = 2
 _SHORT_SWEEP = 256  # strata that are swept at once, if each gives exact values
 # Estimates from few samples are rough, and samples cannot be taken back.
 _MAX_PILOT, _MAX_GROWTH, _LEAST_GROWTH, _FAR, _SHORT_OF_FAR = 256, 4, 1.08, 1.4, 0.8
@@ -194,6 +195,7 @@ class _Rounds:
         self.starts = (self.seeds % np.uint64(plan.strata.n_common)).astype(np.int64)
         self.done, self.spent = np.zeros(n, np.int64), np.ones(n, np.int64)
         self.needed = np.full(n, float(plan.pilot))
+        self.urgency = np.ones((n, self.shape[1]))  # the outputs' weights in the allocation
         self.exact_cost = np.full(n, np.nan)
 
     def evaluations_ahead(self) -> float:
@@ -233,6 +235,9 @@ class _Rounds:
         goal = np.where(
             (goal > n_strata) & (done <= n_strata), np.where(sweep_first, n_strata, revisit), goal
         )
+        even = _EVEN_SWEEPS * n_strata  # from which on the strata's own variances guide the visits
+        if n_strata >= LEAST_SAMPLES:
+            goal[(done < even) & (goal > even)] = even
         affordable = done + (plan.max_evals - self.spent) // plan.cost
         goal = np.minimum(goal, np.minimum(affordable, plan.most))
         goal[(goal == n_strata + 1) & (n_strata > 1)] = (
@@ -253,7 +258,12 @@ class _Rounds:
         strata = self.plan.strata
         rows, last = np.repeat(np.arange(len(more)), more), np.cumsum(more)
         number = np.arange(len(rows)) - (last - more - self.done)[rows]
-        sources = strata.rows[strata.visited(self.starts[rows], number)]
+        local = number % len(strata)
+        for row in np.flatnonzero(more * (self.done >= _EVEN_SWEEPS * len(strata))).tolist():
+            local[last[row] - more[row] : last[row]] = self.moments[row].allocate(
+                more[row], self.urgency[row]
+            )
+        sources = strata.rows[strata.visited(self.starts[rows], local)]
         if len(self.plan.game.background) <= _SMALL_POOL:
             pool = self._whole_pool
         else:
@@ -268,7 +278,7 @@ class _Rounds:
                 if row not in self.moments:
                     self.moments[row] = StratifiedMoments(*self.shape)
                 some = slice(max(last[row] - more[row] - first, 0), last[row] - first)
-                self.moments[row].add(batch, some, len(strata))
+                self.moments[row].add(batch, some, local[first : first + len(own)][some])
             first += len(own)
         self.done += more
 
@@ -291,11 +301,11 @@ class _Rounds:
             fixed = summary.slope**2 * known_variance[active]
             self.result[1, active] += fixed
             target = np.maximum(target - row_means(fixed), target / 4)
+        error = row_means(variance)
+        self.urgency[active] = (error > target) + 0.01
         needed = np.maximum(samples_needed(forecast, target, plan.strata), _LEAST_GROWTH * done + 1)
         needed = np.where(needed > _FAR * done, _SHORT_OF_FAR * needed, needed)
-        self.needed[active] = np.where(
-            (row_means(variance) <= target).all(axis=1), 0, np.ceil(needed)
-        )
+        self.needed[active] = np.where((error <= target).all(axis=1), 0, np.ceil(needed))
 
     @property
     def _sample_cost(self) -> np.ndarray:

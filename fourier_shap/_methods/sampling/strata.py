@@ -58,7 +58,7 @@ class Strata:
     def n_common(self) -> int:
         return len(self) - self.n_sentinels
 
-    def visited(self, start: np.ndarray | int, number: np.ndarray) -> np.ndarray:
-        """Give the stratum of a row's sample ``number``."""
-        place, first = number % len(self), self.n_sentinels
+    def visited(self, start: np.ndarray | int, place: np.ndarray) -> np.ndarray:
+        """Give the stratum that a row reaches at this place in a sweep."""
+        first = self.n_sentinels
         return np.where(place < first, place, first + (place - first + start) % self.n_common)

@@ -72,7 +72,9 @@ class Scored:
 
 
 def both_classes(p: np.ndarray) -> np.ndarray:
-    return np.hstack([1 - p, p])
+    pair = np.empty((len(p), 2))
+    pair[:, 0], pair[:, 1] = 1 - p[:, 0], p[:, 0]
+    return pair
 
 
 def candidate_links(model: Any, scores: np.ndarray, wanted: np.ndarray) -> Iterator[Head]:
@@ -93,7 +95,7 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def _two_sided_expit(scores: np.ndarray) -> np.ndarray:
-    return both_classes(expit(scores))
+    return both_classes(expit(scores)) if scores.shape[1] == 1 else scores
 
 
 def _votes_of_pairs(scores: np.ndarray) -> np.ndarray:

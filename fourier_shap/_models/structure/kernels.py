@@ -30,6 +30,10 @@ class Rbf:
     name = "RBF kernel"
 
     @property
+    def width(self) -> int:
+        return len(self.centres)
+
+    @property
     def used(self) -> np.ndarray:
         return self.gamma > 0
 

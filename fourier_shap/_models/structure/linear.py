@@ -23,11 +23,15 @@ class Affine:
     name = "linear"
 
     @property
+    def width(self) -> int:
+        return len(self.offset)
+
+    @property
     def used(self) -> np.ndarray:
         return np.asarray(self.weights.any(axis=1))
 
     def scores(self, X: Any) -> np.ndarray:
-        return np.asarray(as_floats(X) @ self.weights) + self.offset
+        return np.ascontiguousarray(as_floats(X) @ self.weights) + self.offset
 
     def along(self, X: Any, owner: np.ndarray, n_players: int) -> Along:
         """A step adds one player's change, times its weights, to the sum."""

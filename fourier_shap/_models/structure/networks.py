@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._runtime import kernel
 from ..layers import own_class
 from ..network import ACTIVATIONS
 from .linear import Affine, rounding_of
@@ -22,16 +23,19 @@ class Layers:
 
     activation: str
     weights: tuple[np.ndarray, ...]
-    offsets: tuple[np.ndarray, ...]
+    offsets: tuple[np.ndarray, ...]  # added to what each layer receives
+    intercept: np.ndarray
 
     def __call__(self, sums: np.ndarray) -> np.ndarray:
-        activate = ACTIVATIONS[self.activation]
         layers = self._single if sums.dtype == np.float32 else (self.weights, self.offsets)
-        *hidden, (last, _) = zip(*layers, strict=True)
-        for weights, offset in hidden:
-            sums = activate(sums) @ weights
-            sums += offset
-        return activate(sums) @ last + self.offsets[-1]
+        for weights, offset in zip(*layers, strict=True):
+            if self.activation == "relu":
+                _shift_and_rectify(sums, offset)
+            else:
+                sums += offset
+                ACTIVATIONS[self.activation](sums)
+            sums = sums @ weights
+        return sums + self.intercept
 
     @cached_property
     def _single(self) -> tuple[list[np.ndarray], ...]:
@@ -47,8 +51,18 @@ def read_network(model: Any, X: Any) -> Headed | Affine | None:
     first = Affine(weights[0], offsets[0], rounding_of(X, model.coefs_[0]))
     if len(weights) == 1:
         return first
-    layers, sums = Layers(model.activation, weights[1:], offsets[1:]), first.scores(X)
+    layers = Layers(model.activation, weights[1:], (0 * offsets[0], *offsets[1:-1]), offsets[-1])
+    sums = first.scores(X)
     single, double = layers(sums.astype(np.float32)), layers(sums)
     if (np.abs(single - double) <= _SINGLE_ERROR * np.ptp(double, axis=0)).all():
         first = replace(first, step_dtype=np.float32)
     return Headed((first,), layers, "network")
+
+
+@kernel()
+def _shift_and_rectify(sums: np.ndarray, offset: np.ndarray) -> None:
+    """One pass, where NumPy's two take as long as the matrix product."""
+    for row in range(sums.shape[0]):
+        for unit in range(sums.shape[1]):
+            value = sums[row, unit] + offset[unit]
+            sums[row, unit] = value if value > 0 else 0

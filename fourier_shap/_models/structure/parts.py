@@ -30,6 +30,10 @@ class Structure(Protocol):
     def rounding(self) -> float: ...
 
     @property
+    def width(self) -> int:
+        """The most numbers that it holds for a row at once, at a guess."""
+
+    @property
     def used(self) -> np.ndarray:
         """Mark the columns that can change the scores."""
 
@@ -48,6 +52,10 @@ class TreeSum:
     @property
     def rounding(self) -> float:
         return SINGLE if self.trees.rounding > DOUBLE else DOUBLE
+
+    @property
+    def width(self) -> int:
+        return self.trees.n_scores
 
     @property
     def used(self) -> np.ndarray:
@@ -75,6 +83,10 @@ class Headed:
     @property
     def rounding(self) -> float:
         return max(part.rounding for part in self.parts)
+
+    @property
+    def width(self) -> int:
+        return max(part.width for part in self.parts)
 
     @property
     def used(self) -> np.ndarray:
@@ -106,6 +118,10 @@ class Preprocessed:
     @property
     def rounding(self) -> float:
         return self.inner.rounding
+
+    @property
+    def width(self) -> int:
+        return self.inner.width
 
     @property
     def used(self) -> np.ndarray:
