@@ -80,6 +80,23 @@ def relative_error(values, truth):
     return np.linalg.norm(values - truth) / np.linalg.norm(truth)
 
 
+def coverage(explanation, truth):
+    """The share of the true values that lie in their 95% intervals."""
+    rounding = 1e-9 * np.abs(truth).max(axis=(0, 1)).clip(1)
+    return np.mean(np.abs(explanation.values - truth) <= 1.96 * explanation.error_std + rounding)
+
+
+def assert_meets_tol(explanation, truth, least_covered=0.9):
+    """The default tol holds for each output, and standard errors are not inflated to cover."""
+    values, errors, exact = (
+        np.atleast_3d(a) for a in (explanation.values, explanation.error_std, truth)
+    )
+    for k in range(exact.shape[2]):
+        assert relative_error(values[..., k], exact[..., k]) < 0.025
+        assert np.linalg.norm(errors[..., k]) < 0.025 * np.linalg.norm(exact[..., k])
+    assert coverage(explanation, truth) >= least_covered
+
+
 def bumpy(X):
     """A function of any width, with interactions of every order."""
     X = np.nan_to_num(np.asarray(X, float), nan=0.7)

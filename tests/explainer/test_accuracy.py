@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 import shap
 from explainer.oracle import (
+    assert_meets_tol,
     bumpy,
+    coverage,
     exact_interactions,
     exact_values,
     grid_rows,
@@ -54,6 +56,7 @@ def test_a_grid_is_exact(measure, function, tol):
     assert_allclose(explainer.expected_value, np.average(function(background), 0, mass))
     pairs = exact_interactions(function, background, rows, weights=mass)
     assert_allclose(explainer.interaction_values(rows), pairs, atol=1e-9, rtol=0)
+    assert explainer.method_ == "grid, exact"
     assert explainer.surrogate_error_ == explainer.interaction_error(rows) == 0
 
 
@@ -70,11 +73,6 @@ def test_the_closed_form_gives_the_surrogates_own_values(measure, selection):
     assert_allclose(explainer.shap_values(X[:1]), truth[:1], atol=1e-9)
     pairs = exact_interactions(predict, background, X[:4], weights=mass)
     assert_allclose(explainer.interaction_values(X[:4]), pairs, atol=1e-9)
-
-
-def assert_meets_tol(explanation, truth):
-    assert relative_error(explanation.values, truth) < 0.025
-    assert np.mean(np.abs(explanation.values - truth) <= 1.96 * explanation.error_std + 1e-9) >= 0.9
 
 
 @pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
@@ -98,7 +96,10 @@ def test_default_settings_meet_tol_on_a_mixed_table(model, read):
     X, y = patients(300)
     model = on_frames(model).fit(X, y)
     background, rows = X[:80], patients(30, seed=1)[0]
-    explanation = FourierShapExplainer(model).fit(background)(rows)
+    explainer = FourierShapExplainer(lambda X: read(model, X)).fit(background)
+    explanation = explainer(rows)
+    assert explainer.method_.startswith("opaque, sampling with")
+    assert explanation.error_std.any(axis=1).mean() > 0.5  # sampled, and not enumerated
     assert_meets_tol(explanation, exact_values(lambda X: read(model, X), background, rows))
     assert_allclose(
         explanation.values.sum(1) + explanation.base_values, read(model, rows), atol=1e-9
@@ -251,6 +252,9 @@ def test_intervals_cover_for_a_classifier_of_rare_events(seed):
     X, y = make_classification(20_000, 6, weights=[0.997], random_state=seed, **options)
     tree = DecisionTreeClassifier(random_state=0).fit(X, y)
     background, rows = X[:3000], X[3000:3040]
-    explanation = FourierShapExplainer(tree).fit(background)(rows)
-    truth = exact_values(lambda X: tree.predict_proba(X)[:, 1], background, rows)
-    assert np.mean(np.abs(explanation.values - truth) <= 1.96 * explanation.error_std + 1e-9) >= 0.9
+
+    def model(X):
+        return tree.predict_proba(X)[:, 1]
+
+    explanation = FourierShapExplainer(model).fit(background)(rows)
+    assert coverage(explanation, exact_values(model, background, rows)) >= 0.9

@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from explainer.oracle import bumpy, exact_values, grid_rows, normal_rows, patients, relative_error
+from explainer.oracle import (
+    bumpy,
+    exact_interactions,
+    exact_values,
+    grid_rows,
+    normal_rows,
+    patients,
+    relative_error,
+)
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from xgboost import XGBClassifier
@@ -262,7 +270,6 @@ def test_double_rows_against_a_single_precision_background():
 
 def test_interactions_of_a_polars_frame(clean):
     X = clean[0]
-    errors = [
-        explainer_of(risk, t[:120]).interaction_error(t[120:]) for t in (X, pl.from_pandas(X))
-    ]
-    assert_allclose(*errors)
+    table = pl.from_pandas(X)
+    found = explainer_of(risk, table[:120]).interaction_values(table[120:124])
+    assert relative_error(found, exact_interactions(risk, X[:120], X[120:124])) < 0.025
