@@ -11,11 +11,14 @@ import pandas as pd
 from scipy.special import logit
 from sklearn import datasets, ensemble, svm
 from sklearn.compose import make_column_transformer
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from fourier_shap import FourierShapExplainer
 
@@ -24,6 +27,7 @@ from .truth import TRUTH_ERROR, Truth, enumerated, sampled
 N_BACKGROUND = 100
 N_ROWS = 1000
 N_PEER_ROWS = 8
+DIGIT = 3  # several peers explain one output only
 _FILES = {
     "stroke": ("stroke.csv", "stroke"),
     "adult": ("adult.csv.gz", "income"),
@@ -45,19 +49,33 @@ TUNED = [
     "digits/network/logit",
 ]
 # No default was chosen with these in view.
-HELD_OUT = ["german/stack/logit", "california/boosted/prediction"]
+HELD_OUT = ["german/stack/logit", "california/boosted/prediction", "california/process/prediction"]
 
 
 @dataclass
 class Case:
-    """One function of a float array, for every explainer alike."""
+    """One model in two forms: a pipeline on the raw frame, and a function of a float array.
+
+    The peers take no strings or gaps, so they get the function, which spares them the coding.
+    """
 
     name: str
-    model: Any
+    pipeline: Any
+    frame: pd.DataFrame  # the training rows
+    frame_rows: pd.DataFrame
     function: Callable[[np.ndarray], np.ndarray]
     train: np.ndarray
-    background: np.ndarray
     rows: np.ndarray
+
+    @property
+    def background(self) -> np.ndarray:
+        return self.train[:N_BACKGROUND]
+
+    def explainer(self, **options: Any) -> FourierShapExplainer:
+        """Give an unfitted explainer of the pipeline, for the output that the function gives."""
+        table, _, output = self.name.split("/")
+        target = DIGIT if table == "digits" else None
+        return FourierShapExplainer(self.pipeline, output=output, target=target, **options)
 
 
 def read_table(name: str, folder: Path | None) -> tuple[pd.DataFrame, pd.Series]:
@@ -88,6 +106,8 @@ def make_model(kind: str, regression: bool) -> Any:
         return pick(*boosters, random_state=0)
     if kind == "svm":
         return pick(svm.SVC, svm.SVR)
+    if kind == "process":
+        return GaussianProcessRegressor(RBF(2.0), alpha=0.3, optimizer=None, normalize_y=True)
     members = [(member, make_model(member, False)) for member in ("network", "boosted")]
     return ensemble.StackingClassifier(members, LogisticRegression(), cv=3)
 
@@ -95,12 +115,10 @@ def make_model(kind: str, regression: bool) -> Any:
 def load_case(name: str, folder: Path | None) -> Case:
     table, kind, output = name.split("/")
     frame, y = read_table(table, folder)
-    # The peers need one float array with no gaps, so text is coded and numbers are imputed.
     text = [c for c, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf"]
-    for column in frame.columns[text]:
-        frame[column] = pd.factorize(frame[column], sort=True)[0]
-    X = frame.fillna(frame.median()).to_numpy(float)
-    train, test, y_train, _ = train_test_split(X, y, random_state=0)
+    coding = _coding(frame, text)
+    X = np.ascontiguousarray(coding.transform(frame) if coding else frame, float)
+    train, test = train_test_split(np.arange(len(X)), random_state=0)
     model = make_model(kind, table == "california")
     if kind not in ("forest", "boosted"):
         one_hot = (OneHotEncoder(handle_unknown="ignore", sparse_output=False), text)
@@ -108,11 +126,25 @@ def load_case(name: str, folder: Path | None) -> Case:
         model = make_pipeline(
             make_column_transformer(one_hot, remainder=scaler) if text else scaler, model
         )
+    seen = train[: 1000 if kind == "process" else 8000]
     with warnings.catch_warnings(action="ignore"):
-        model.fit(train[:8000], y_train[:8000])
+        model.fit(X[seen], y.iloc[seen])
     # Small tables reach 1,000 rows by repeating some; no explainer here caches rows.
-    rows = np.resize(np.concatenate([test, train[N_BACKGROUND:]]), (N_ROWS, X.shape[1]))
-    return Case(name, model, output_function(model, output), train, train[:N_BACKGROUND], rows)
+    rows = np.resize(np.concatenate([test, train[N_BACKGROUND:]]), N_ROWS)
+    pipeline = make_pipeline(coding or SimpleImputer().fit(frame), model)
+    function = output_function(model, output)
+    return Case(name, pipeline, frame.iloc[train], frame.iloc[rows], function, X[train], X[rows])
+
+
+def _coding(frame: pd.DataFrame, text: list[int]) -> Any:
+    """Fit the steps that code text and fill gaps, and leave the columns in their order."""
+    if not text:
+        return None
+    codes = (OrdinalEncoder(encoded_missing_value=-1), text)
+    columns = make_column_transformer(codes, remainder=SimpleImputer(strategy="median"))
+    moved = [*text, *(c for c in range(frame.shape[1]) if c not in text)]
+    order = make_column_transformer(("passthrough", np.argsort(moved).tolist()))
+    return make_pipeline(columns, order).fit(frame)
 
 
 def output_function(model: Any, output: str) -> Callable[[np.ndarray], np.ndarray]:
@@ -120,8 +152,7 @@ def output_function(model: Any, output: str) -> Callable[[np.ndarray], np.ndarra
         return model.predict
     if output == "decision" or (output == "logit" and hasattr(model, "decision_function")):
         return model.decision_function
-    # Of the ten digits, the 3: several peers explain one output only.
-    column = 1 if len(model.classes_) == 2 else 3
+    column = 1 if len(model.classes_) == 2 else DIGIT
     if output == "probability":
         return lambda X: model.predict_proba(X)[:, column]
     return lambda X: logit(model.predict_proba(X)[:, column].clip(1e-300, 1 - 1e-15))
@@ -136,8 +167,6 @@ def references(name: str, data: Path | None, n_rows: int) -> Truth:
 def whole_table_references(name: str, data: Path | None) -> Truth:
     """Only this truth comes from our own explainer: plain sampling would take hours."""
     case = load_case(name, data)
-    explainer = FourierShapExplainer(
-        case.function, tol=TRUTH_ERROR * 0.9, max_evals=10**8, random_state=1
-    )
-    explanation = explainer.fit(case.train)(case.rows[:N_PEER_ROWS])
+    explainer = case.explainer(tol=TRUTH_ERROR * 0.9, max_evals=10**9, random_state=1)
+    explanation = explainer.fit(case.frame)(case.frame_rows[:N_PEER_ROWS])
     return Truth(explanation.values, (explanation.error_std**2).sum(axis=1))

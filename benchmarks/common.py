@@ -24,6 +24,19 @@ def _number(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+class Counted:
+    """A function that counts the rows that it is given, and its time."""
+
+    def __init__(self, function: Callable[[Any], np.ndarray]) -> None:
+        self.function, self.n_rows, self.seconds = function, 0, 0.0
+
+    def __call__(self, X: Any) -> np.ndarray:
+        outputs, seconds = timed(self.function, X)
+        self.n_rows += X.shape[0]
+        self.seconds += seconds
+        return outputs
+
+
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     result = function(*arguments)

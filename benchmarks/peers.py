@@ -50,31 +50,43 @@ def lightshap(
     return explain_any(f, rows, background, random_state=0, verbose=False, **options).shap_values
 
 
+def _game(
+    f: Function, background: np.ndarray, row: np.ndarray, coalitions: np.ndarray
+) -> np.ndarray:
+    mixed = np.where(coalitions[:, None], row, background)
+    return f(mixed.reshape(-1, len(row))).reshape(len(coalitions), -1).mean(axis=1)
+
+
 def shapiq(
     f: Function, background: np.ndarray, rows: np.ndarray, budget: int | None, name: str
 ) -> np.ndarray:
     from shapiq import approximator
 
-    def game(row: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
-        mixed = np.where(coalitions[:, None], row, background)
-        return f(mixed.reshape(-1, len(row))).reshape(len(coalitions), -1).mean(axis=1)
-
     d, options = rows.shape[1], {"index": "SV"} if name == "RegressionMSR" else {}
     method = getattr(approximator, name)(d, random_state=0, **options)
-    results = (method.approximate(min(budget or 2**d, 2**d), partial(game, row)) for row in rows)
+    results = (
+        method.approximate(min(budget or 2**d, 2**d), partial(_game, f, background, row))
+        for row in rows
+    )
     return np.array([[result[(j,)] for j in range(d)] for result in results])
 
 
-def tree(model: Any, background: np.ndarray, rows: np.ndarray, output: str) -> np.ndarray:
-    """Not model-agnostic: it reads the trees."""
-    scale = (
-        "probability" if output == "probability" and hasattr(model, "decision_function") else "raw"
-    )
-    explainer = shap.TreeExplainer(model, background, model_output=scale)
-    values = explainer.shap_values(rows, check_additivity=False)
-    return values[..., 1] if values.ndim == 3 else values
+def shapiq_interactions(
+    name: str, f: Function, background: np.ndarray, rows: np.ndarray, budget: int
+) -> np.ndarray:
+    """Give its Shapley interaction indices in the layout of shap."""
+    from shapiq import approximator
+
+    d, options = rows.shape[1], {"max_order": 2, "index": "SII", "pairing_trick": True}
+    method, matrices = getattr(approximator, name)(d, random_state=0, **options), []
+    for row in rows:
+        result = method.approximate(budget, partial(_game, f, background, row))
+        pairs = np.array([[result[(i, j)] / 2 * (i != j) for j in range(d)] for i in range(d)])
+        matrices.append(pairs + np.diag([result[(j,)] for j in range(d)] - pairs.sum(axis=1)))
+    return np.array(matrices)
 
 
+INTERACTIONS = ("KernelSHAPIQ", "ProxySHAP", "SVARMIQ")
 SWEPT: dict[str, Peer] = {
     "Kernel": kernel,
     "Permutation": permutation,

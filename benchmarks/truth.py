@@ -51,6 +51,29 @@ def enumerated(function: Function, background: Any, rows: Any) -> Truth:
     return Truth(np.array([game.mean(axis=1) @ weights for game in games]), np.zeros(len(rows)))
 
 
+def enumerated_interactions(
+    function: Function, background: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """Give shap's matrices from the Harsanyi dividends of each row against each background row."""
+    result = np.zeros((len(rows), rows.shape[1], rows.shape[1]))
+    for row, matrix in zip(rows, result, strict=True):
+        for other in background:
+            differ = np.flatnonzero(row != other)
+            masks = (np.arange(2 ** len(differ))[:, None] >> np.arange(len(differ))) & 1
+            mixed = np.tile(other, (len(masks), 1))
+            mixed[:, differ] = np.where(masks, row[differ], other[differ])
+            dividends = function(mixed).astype(float)
+            for bit in range(len(differ)):
+                halves = dividends.reshape(-1, 2, 2**bit)
+                halves[:, 1] -= halves[:, 0]
+            sizes = masks.sum(axis=1)
+            pairs = masks.T * (dividends / np.maximum(sizes - 1, 1) / 2) @ masks
+            np.fill_diagonal(pairs, 0)
+            np.fill_diagonal(pairs, dividends / np.maximum(sizes, 1) @ masks - pairs.sum(axis=1))
+            matrix[np.ix_(differ, differ)] += pairs / len(background)
+    return result
+
+
 def sampled(function: Function, background: Any, rows: Any, measure: str = "joint") -> Truth:
     """Average sweeps, each one antithetic pair of permutations for every background row."""
     (n, d), rng = background.shape, np.random.default_rng(0)
