@@ -150,7 +150,7 @@ class Quadrature:
     def take(self, rows: slice) -> Quadrature:
         return Quadrature(self.method, self.n_nodes[rows], self.control_values[rows])
 
-    def known_control(self, rows: ExplainedRows) -> Estimate:
+    def known_control(self, rows: ExplainedRows, rule: Tolerance) -> Estimate:
         return Estimate(self.control_values)
 
     def sample(self, pool: Pool, ends: np.ndarray, seeds: np.ndarray) -> Iterator[Contributions]:

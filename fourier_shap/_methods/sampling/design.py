@@ -15,7 +15,7 @@ from ..._models.paths import Paths
 from ..._models.pool import Pool
 from ..._models.rows import ExplainedRows
 from ..loss import Loss
-from ..method import Estimate
+from ..method import Estimate, Tolerance
 
 
 class Contributions(NamedTuple):
@@ -50,7 +50,7 @@ class Control(Protocol):
     def players(self) -> np.ndarray:
         """Number the players that it reads."""
 
-    def known(self, rows: ExplainedRows, order: int) -> Estimate: ...
+    def known(self, rows: ExplainedRows, order: int, rule: Tolerance | None = None) -> Estimate: ...
 
     def on(self, codes: np.ndarray) -> ControlOnPool: ...
 
@@ -69,7 +69,7 @@ class Design(Protocol):
 
     def take(self, rows: slice) -> Self: ...
 
-    def known_control(self, rows: ExplainedRows) -> Estimate | None: ...
+    def known_control(self, rows: ExplainedRows, rule: Tolerance) -> Estimate | None: ...
 
     def sample(self, pool: Pool, ends: np.ndarray, seeds: np.ndarray) -> Iterator[Contributions]:
         """Yield one sample for each pair of pool rows (background, explained), in their order."""
@@ -88,8 +88,8 @@ class ModelDesign:
     def take(self, rows: slice) -> Self:
         return self if self.loss is None else replace(self, loss=self.loss.take(rows))
 
-    def known_control(self, rows: ExplainedRows) -> Estimate | None:
-        return None if self.control is None else self.control.known(rows, self.order)
+    def known_control(self, rows: ExplainedRows, rule: Tolerance) -> Estimate | None:
+        return None if self.control is None else self.control.known(rows, self.order, rule)
 
     def hashes(self, pool: Pool) -> Any:
         """Tell rows apart wherever the model or the control can."""

@@ -313,7 +313,7 @@ class _Rounds:
 
     @cached_property
     def _known(self) -> Estimate:
-        values, variance = self.design.known_control(self.rows) or Estimate(
+        values, variance = self.design.known_control(self.rows, self.plan.rule) or Estimate(
             np.zeros(self.result.shape[1:])
         )
         shape = self.result.shape[1:]
