@@ -172,6 +172,8 @@ def one_row(load: Load) -> Iterator[list[Any]]:
         encoder, booster = case.pipeline
         bare = booster, encoder.transform(case.train), encoder.transform(case.rows)
         forms = {"pipeline": (case.pipeline, case.train, case.rows), "bare": bare}
+        if hasattr(booster, "booster_"):
+            forms["native Booster"] = booster.booster_, *bare[1:]
         for form, (model, background, table) in forms.items():
             explainer = explainer_for(model).fit(background)
             rows = [table[i : i + 1] for i in range(200)]

@@ -167,6 +167,7 @@ def test_a_rows_values_depend_on_neither_its_batch_nor_the_jobs(backend, samplin
     together = np.array(method.explain(rows, 1, allowed))
     with parallel_config(backend):
         np.testing.assert_allclose(method.explain(rows, 1, allowed, 2), together, atol=1e-12)
+    assert method.explain(rows[:0], 1, allowed)[0].shape == (0, 8, 1)
     np.testing.assert_allclose(method.explain(rows[7:8], 1, allowed), together[:, 7:8], atol=1e-12)
 
 

@@ -1,26 +1,9 @@
-"""Compiled passes over the steps that count bits or follow a path's cells, and their helpers."""
+"""Compiled passes over terms of any depth. They share a file because they share ``_follow``."""
 
 import numpy as np
 
-from ..._models.trees.kernels import trailing_zeros
+from ..._models.trees.bits import ALL, ONE, ZERO, first_bits, popcount, trailing_zeros
 from ..._runtime import kernel
-
-_ZERO, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
-_PAIRS, _NIBBLES, _BYTES, _SUM = (np.uint64(_ALL // np.uint64(n)) for n in (3, 5, 17, 255))
-
-
-@kernel()
-def _popcount(x: np.uint64) -> np.int64:
-    """LLVM knows this formula, and emits one instruction for it."""
-    x = x - ((x >> _ONE) & _PAIRS)
-    x = (x & _NIBBLES) + ((x >> np.uint64(2)) & _NIBBLES)
-    x = (x + (x >> np.uint64(4))) & _BYTES
-    return np.int64((x * _SUM) >> np.uint64(56))
-
-
-@kernel()
-def _first_bits(n: int) -> np.uint64:
-    return _ALL if n >= 64 else (_ONE << np.uint64(n)) - _ONE
 
 
 @kernel()
@@ -30,118 +13,6 @@ def _follow(steps: np.ndarray, path: np.ndarray, cells: np.ndarray, players: np.
         step = steps[path[depth]]
         cells[step.slot] = steps[path[depth + 1]].cell if depth + 1 < len(path) else step.term
         players[step.slot] = step.player
-
-
-@kernel()
-def count_patterns(
-    steps: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
-    n_cells: int,
-    n_slots: int,
-    by_row: np.ndarray,
-    left: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    """Add to ``counts`` the weight of the rows that fail each set of a term's slots.
-
-    Only one side of a split is counted: the other has what is left of the parent's. The steps
-    ``by_row`` visit the rows on their smaller side. The others intersect bitsets, which needs
-    equal weights, and is quicker for few slots.
-    """
-    n_rows, n_words = len(weights), left.shape[1]
-    failed, meets = np.zeros((n_cells, n_rows), np.uint16), np.empty((n_cells, n_words), np.uint64)
-    known, counted = np.empty((n_cells, 1 << n_slots)), np.empty(1 << n_slots)
-    halves = np.empty((2 << (n_slots // 2), n_words), np.uint64)
-    cells = np.zeros((n_cells, n_slots), np.uint32)  # for each cell, the last cell of each slot
-    known[0, 0] = 0
-    for r in range(n_rows):
-        known[0, 0] += weights[r]
-    for w in range(n_words):
-        meets[0, w] = _first_bits(n_rows - 64 * w)
-    for s in range(len(steps)):
-        step = steps[s]
-        cell, previous, bit = step.cell, step.previous, np.uint16(1 << step.slot)
-        first, n_left = 2 * np.int64(step.depth) + 1, 0
-        for w in range(n_words):
-            meets[first, w] = meets[previous, w] & left[s, w]
-            n_left += _popcount(meets[first, w])
-        for w in range(n_words):
-            meets[first + 1, w] = meets[previous, w] & ~left[s, w]
-            n_left -= _popcount(meets[first + 1, w])
-        few, many = np.uint64(first + (n_left > 0)), np.uint64(first + (n_left <= 0))
-        for a in range(step.n_slots):
-            cells[few, a] = cells[many, a] = cells[cell, a]
-        cells[few, step.slot], cells[many, step.slot] = few, many
-        size = 1 << (step.n_slots - (previous == 0))
-        for G in range(size):
-            counted[G] = 0
-        if not by_row[s]:
-            _count_bits(step, few, cells, meets, known, weights[0], halves, counted)
-        else:
-            for r in range(n_rows):
-                failed[few, r] = failed[cell, r] | bit
-            for r in range(n_rows):
-                failed[many, r] = failed[cell, r]
-            for w in range(n_words):
-                word = meets[few, w]
-                while word:
-                    row = np.uint64(64 * w) + trailing_zeros(word)
-                    word &= word - _ONE
-                    pattern = failed[cell, row]
-                    counted[pattern] += weights[row]
-                    failed[few, row], failed[many, row] = pattern, pattern | bit
-        for G in range(1 << step.n_slots):
-            known[few, G] = known[many, G] = 0
-        for G in range(np.uint64(size)):
-            rest = known[cell, G] - counted[G]
-            known[few, G] += counted[G]
-            known[few, G | bit] += rest
-            known[many, G] += rest
-            known[many, G | bit] += counted[G]
-        term, start = step.term, starts[s]
-        for G in range(np.uint64(1 << step.n_slots if term else 0)):
-            counts[start + G] += known[term, G]
-
-
-@kernel(inline="always")
-def _count_bits(
-    step: np.record,
-    child: int,
-    cells: np.ndarray,
-    meets: np.ndarray,
-    known: np.ndarray,
-    weight: float,
-    halves: np.ndarray,
-    counted: np.ndarray,
-) -> None:
-    """Count the rows that meet the step's slot in ``child``, by their pattern in the others.
-
-    Each half of those slots gets a bitset for each of its patterns, and the halves are paired.
-    """
-    n_words, slot, n = meets.shape[1], np.int64(step.slot), np.int64(step.n_slots) - 1
-    n_low = n // 2
-    high = 1 << n_low
-    for w in range(n_words):
-        halves[0, w] = meets[child, w]
-    for w in range(n_words):
-        halves[high, w] = _ALL
-    for a in range(n):
-        own = cells[child, a + (a >= slot)]
-        start, size = (0, 1 << a) if a < n_low else (high, 1 << (a - n_low))
-        for i in range(np.uint64(start), np.uint64(start + size)):
-            j = i + np.uint64(size)
-            for w in range(n_words):
-                both = halves[i, w]
-                halves[i, w], halves[j, w] = both & meets[own, w], both & ~meets[own, w]
-    for others in range(1 << n):
-        G = np.uint64((others & ((1 << slot) - 1)) | (others >> slot << (slot + 1)))
-        if known[step.cell, G] > weight / 2:
-            lower, upper = np.uint64(others & (high - 1)), np.uint64(high + (others >> n_low))
-            count = 0
-            for w in range(n_words):
-                count += _popcount(halves[lower, w] & halves[upper, w])
-            counted[G] = weight * count
 
 
 @kernel()
@@ -179,7 +50,7 @@ def add_pairs(
     total = np.empty(n_rows)
     n_alive[0] = n_rows
     for r in range(n_rows):
-        rows[0, r], alive[0, r] = r, _first_bits(len(weights))
+        rows[0, r], alive[0, r] = r, first_bits(len(weights))
     s = 0
     while s < len(steps):
         step = steps[s]
@@ -198,8 +69,8 @@ def add_pairs(
             failing = others_fail[previous] | (others_left[s] if side else ~others_left[s])
             others_fail[child], newly = failing, failing & ~others_fail[previous]
             for z in range(np.uint64(64)):
-                g[child, z] = g[cell, z] + ((newly >> z) & _ONE)
-            m = _ZERO
+                g[child, z] = g[cell, z] + ((newly >> z) & ONE)
+            m = ZERO
             for i in range(n_alive[cell]):
                 row = rows[cell, i]
                 before = fails[previous, row]
@@ -216,13 +87,13 @@ def add_pairs(
             continue
         _follow(steps, path[: step.depth + 1], cells, players)
         # Sort the live background rows into classes of one weight and one g.
-        word, n_classes = _ZERO, 0
+        word, n_classes = ZERO, 0
         for i in range(n):
             word |= alive[term, i]
         while word:
             z = trailing_zeros(word)
-            by_size[g[term, z]] |= _ONE << z
-            word &= word - _ONE
+            by_size[g[term, z]] |= ONE << z
+            word &= word - ONE
             if word == 0 or weights[trailing_zeros(word)] != weights[z]:
                 for size in range(d + 1):
                     if by_size[size]:
@@ -237,7 +108,7 @@ def add_pairs(
             # Values add up to minus the weight that reaches the term, which fixes the row's slots.
             reach = 0.0
             for c in range(n_classes):
-                reach += masses[c] * _popcount(masks[c]) * (sizes[c] == 0)
+                reach += masses[c] * popcount(masks[c]) * (sizes[c] == 0)
             for i in range(n):
                 total[i] = reach
             for a in range(d):
@@ -256,7 +127,7 @@ def add_pairs(
                         )
         if out_pairs is not None:
             _scale(factors[1], sizes, masses, n_classes, f, term, n, scaled)
-            _weigh(classes, _ALL, scaled, alive, term, n, single, d)
+            _weigh(classes, ALL, scaled, alive, term, n, single, d)
             for i in range(n):
                 total[i] = single[d, i]
             _scale(factors[2], sizes, masses, n_classes, f, term, n, scaled)
@@ -310,7 +181,7 @@ def _weigh(
     for c in range(len(classes)):
         mask = classes[c] & among
         for i in range(n if mask else 0):
-            sums[at, i] += scaled[c, i] * _popcount(alive[cell, i] & mask)
+            sums[at, i] += scaled[c, i] * popcount(alive[cell, i] & mask)
 
 
 @kernel()
@@ -324,18 +195,18 @@ def weigh_slots(
     n_words = left.shape[1]
     meets = np.empty((n_cells, n_words), np.uint64)
     for w in range(n_words):
-        meets[0, w] = _first_bits(len(weights) - 64 * w)
+        meets[0, w] = first_bits(len(weights) - 64 * w)
     for s in range(len(steps)):
         for side in range(2):
             child, previous, mass = 2 * steps[s].depth + 1 + side, steps[s].previous, 0.0
             for w in range(n_words):
                 word = meets[child, w] = meets[previous, w] & (~left[s, w] if side else left[s, w])
                 if weights[64 * w] == weights[min(64 * w + 63, len(weights) - 1)]:
-                    mass += weights[64 * w] * _popcount(word)
+                    mass += weights[64 * w] * popcount(word)
                     continue
                 while word:
                     mass += weights[np.uint64(64 * w) + trailing_zeros(word)]
-                    word &= word - _ONE
+                    word &= word - ONE
             masses[s, side] += mass
 
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._runtime import kernel, stop_if_abandoned
-from .kernels import count_patterns
+from .counting import count_patterns
 from .quadrature import gauss_legendre
 from .terms import Terms
 

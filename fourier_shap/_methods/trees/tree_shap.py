@@ -27,8 +27,8 @@ _MOSTLY_DEEP, _FEW_ENTRIES = 0.25, 2**22
 _PART_STEPS, _BLOCK_ROWS = 2**12, 2**10
 # Bounds on a block's values, and on its rows times a part's steps.
 _BLOCK_VALUES, _BLOCK_STEPS = 2**21, 2**26
-# Rows that repay the start of a job.
-_MIN_ROWS_PER_JOB = 32
+# So few rows do not repay the start of a job.
+_FEW_ROWS = 32
 # The whole background is used if it is at most this many times the work of a first sample.
 _ABOUT_AS_CHEAP = 2
 
@@ -104,19 +104,17 @@ class TreeShap:
             self._plans[order] = self._make_plan(order)
         plan, shape = self._plans[order], (*[self.n_players] * order, self.trees.n_scores)
         is_sampled = not plan.exact and bool(np.any(allowed(np.ones((1, *shape)))))
+        work = _Work(self.trees, plan, self.n_players, self.expected_value)
+        rule = allowed if is_sampled else None
+        if len(inputs) <= min(plan.block_rows, _FEW_ROWS):
+            return work.explain(inputs, rule)
         values = np.empty((len(inputs), *shape))
         variance = np.empty_like(values) if is_sampled else None
-        if len(inputs) == 0:
-            return values, variance
-        n_shares = 1 if len(inputs) < 2 * _MIN_ROWS_PER_JOB else effective_n_jobs(n_jobs)
+        n_shares = effective_n_jobs(n_jobs)
         n_blocks = -(-len(inputs) // (plan.block_rows * n_shares)) * n_shares
         blocks = list(gen_batches(len(inputs), -(-len(inputs) // n_blocks)))
-        work = _Work(self.trees, plan, self.n_players, self.expected_value)
-        rule, chunks = allowed if is_sampled else None, (inputs[block] for block in blocks)
-        if len(blocks) == 1:
-            results = iter([work.explain(inputs, rule)])
-        else:
-            results = map_chunks(partial(_Work.explain, allowed=rule), work, chunks, n_jobs)
+        chunks = (inputs[block] for block in blocks)
+        results = map_chunks(partial(_Work.explain, allowed=rule), work, chunks, n_jobs)
         for block, result in zip(blocks, results, strict=True):
             values[block] = result[0]
             if variance is not None:
@@ -183,7 +181,7 @@ def _is_enough(allowed: Allowed, values: np.ndarray, variance: np.ndarray) -> np
 
 def _rows_first(out: np.ndarray) -> np.ndarray:
     """From the kernels' layout to the caller's, without the null player."""
-    return out.swapaxes(0, -1)[(slice(None), *[slice(-1)] * (out.ndim - 2))]
+    return out.swapaxes(0, -1)[(slice(None), *[slice(-1)] * (out.ndim - 2))].copy()
 
 
 def _most_slots(terms: Terms, order: int) -> int:

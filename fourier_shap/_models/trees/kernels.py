@@ -1,13 +1,11 @@
 """Compiled walks of the node table. They share a file because they share ``_goes_left``."""
 
-from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 
 from ..._runtime import kernel
+from .bits import trailing_zeros
 
-trailing_zeros: Any = numbers.trailing_zeros
 # Rows that pass through one tree before the next, so that they and the tree stay in the cache.
 _BLOCK, _DEEP_BLOCK = 256, 4096
 # Levels between two looks for the rows that have reached a leaf.
@@ -77,6 +75,7 @@ def add_masked_leaves(
 ) -> None:
     """As ``add_leaves``, but every split tests every row, which vectorises."""
     columns, masks = np.empty((inputs.shape[1], _BLOCK)), np.empty(_BLOCK, kept.dtype)
+    every = np.iinfo(kept.dtype).max
     for start in range(0, len(inputs), _BLOCK):
         n, s = min(_BLOCK, len(inputs) - start), 0
         for r in range(n):
@@ -84,7 +83,7 @@ def add_masked_leaves(
                 columns[c, r] = inputs[start + r, c]
         for t in range(len(first_score)):
             for r in range(n):
-                masks[r] = -1
+                masks[r] = every
             while s < len(splits) and tree[s] == t:
                 node, left, right = splits[s], kept[s, 0], kept[s, 1]
                 c, threshold, missing_left = node.column, node.threshold, node.missing_left
@@ -140,7 +139,7 @@ def number_leaves(
             at = queue[i]
             children = nodes[at].children
             if children[0] == at:
-                below[at], leaves[tree, n_leaves] = 1 << n_leaves, at
+                below[at], leaves[tree, n_leaves] = np.int64(1) << n_leaves, at
                 n_leaves += 1
             else:
                 below[at] = below[children[0]] | below[children[1]]
@@ -193,7 +192,7 @@ def along_masks(
     moves = np.empty(n_players, np.bool_)
     n_bits = np.uint64(values.shape[2])
     flat = values.reshape(len(values), -1)
-    out = 0
+    every, out = np.iinfo(masks.dtype).max, 0
     for i in range(len(ends)):
         n = length[i]
         if n < 2:
@@ -203,7 +202,7 @@ def along_masks(
         for step in range(n):
             moves[order[i, step]] = True
         for t in range(n_trees):
-            suffix[n, t] = -1
+            suffix[n, t] = every
         for p in range(n_players):
             if not moves[p]:
                 code = codes[ends[i, 0], p]
@@ -216,7 +215,7 @@ def along_masks(
                 for t in range(n_trees):
                     suffix[step, t] = suffix[step + 1, t] & masks[code, t]
             for t in range(n_trees):
-                prefix[t] = -1
+                prefix[t] = every
             for step in range(1, n):
                 code = codes[target, order[i, step - 1]]
                 for t in range(n_trees):
