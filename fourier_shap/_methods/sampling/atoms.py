@@ -12,7 +12,7 @@ from ..._models.paths import Paths
 from ..._models.rows import ExplainedRows
 from ..._runtime import kernel
 from ..lookup import Lookup
-from ..method import Estimate
+from ..method import Estimate, Tolerance
 
 _LANES = 128  # paths that the kernel carries at once
 
@@ -26,7 +26,7 @@ class AtomControl:
     def players(self) -> np.ndarray:
         return np.unique(self.lookup.expansion.basis.player)
 
-    def known(self, rows: ExplainedRows, order: int) -> Estimate:
+    def known(self, rows: ExplainedRows, order: int, rule: Tolerance | None = None) -> Estimate:
         places = self.lookup.axes.locate(self.lookup.schema, rows.codes)
         return Estimate(self.lookup.of_surrogate(places, order))
 
