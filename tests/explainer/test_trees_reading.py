@@ -74,7 +74,8 @@ def test_polars_frames(name, dtype):
         frame = frame.drop("work")
     else:
         frame = frame.with_columns(pl.col("work").cast(dtype))
-    assert_reads(make(name, **NATIVE[name]).fit(frame, y == "ill"), frame)
+    seen = frame.to_numpy() if name == "lightgbm" else frame  # before 4.7 it cannot fit on polars
+    assert_reads(make(name, **NATIVE[name]).fit(seen, y == "ill"), frame)
 
 
 def test_text_as_categories():
