@@ -115,7 +115,7 @@ def peer_seconds(run: Callable[[int], None], n: int) -> tuple[float, bool]:
             first = timed(run, 1)[1]
         size = 1
         while True:
-            size = min(4 * size, n)
+            size = min((2 if first > _PART_SECONDS else 4) * size, n)
             seconds = timed(run, size)[1]
             if size == n:
                 return seconds, False

@@ -68,14 +68,15 @@ def test_categories_are_read_by_label(name):
 @pytest.mark.parametrize("name", NATIVE)
 @pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["office", "manual", "none", "farm"])])
 def test_polars_frames(name, dtype):
+    if name == "lightgbm":
+        pytest.importorskip("lightgbm", "4.7", reason="it cannot fit on polars")
     frame, y = patients(500)
     frame = pl.from_pandas(frame.drop(columns="smoker").astype({"work": object}))
     if name == "lightgbm" or (name, dtype) == ("xgboost", pl.Categorical):  # they refuse these
         frame = frame.drop("work")
     else:
         frame = frame.with_columns(pl.col("work").cast(dtype))
-    seen = frame.to_numpy() if name == "lightgbm" else frame  # before 4.7 it cannot fit on polars
-    assert_reads(make(name, **NATIVE[name]).fit(seen, y == "ill"), frame)
+    assert_reads(make(name, **NATIVE[name]).fit(frame, y == "ill"), frame)
 
 
 def test_text_as_categories():

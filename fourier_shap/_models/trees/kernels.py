@@ -1,6 +1,5 @@
 """Compiled walks of the node table. They share a file because they share ``_goes_left``."""
 
-
 import numpy as np
 
 from ..._runtime import kernel
