@@ -12,6 +12,7 @@ from .._fourier.basis import EXACT, LINEAR, STEP, Basis
 from .._fourier.expansion import Expansion
 from .._fourier.learn_basis import MAX_LEVELS
 from .._methods.fitted import Fitted
+from .._methods.sampling.student import Student
 
 
 def check_tables(fitted: Fitted, n_outputs: int) -> None:
@@ -37,6 +38,27 @@ def check_tables(fitted: Fitted, n_outputs: int) -> None:
     if lookup.table is not None:
         levels = [np.count_nonzero(lookup.axes.mass[lookup.axes.levels(j)]) + 1 for j in range(d)]
         _floats(lookup.table.dividends, (*levels, n_outputs))
+    if fitted.distilled is not None:
+        _require(calibration is not None and 0 < fitted.distilled.share < 1)
+        _check_student(fitted.distilled.student, schema, n_outputs)
+
+
+def _check_student(student: Student, schema: Schema, n_outputs: int) -> None:
+    encoder, link = student.encoder, student.link
+    for columns in (encoder.columns, encoder.gaps):
+        _integers(columns, (len(columns),), 0, len(schema.columns))
+    for vector in (encoder.centre, encoder.spread):
+        _floats(vector, encoder.columns.shape)
+    _require((encoder.spread > 0).all() and len(student.layers) > 1)
+    _check_basis(encoder.modes, schema)
+    width = len(encoder.owner)
+    for layer in student.layers:
+        _floats(layer, (width + 1, layer.shape[-1]))
+        _require(width > 0)
+        width = layer.shape[-1]
+    for vector in (link.offset, link.scale):
+        _floats(vector, (n_outputs,))
+    _require(width == n_outputs and link.bounded.shape == (width,) and link.bounded.dtype == bool)
 
 
 def _check_expansion(expansion: Expansion, schema: Schema, n_outputs: int) -> None:

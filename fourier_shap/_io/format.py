@@ -21,6 +21,8 @@ from .._fourier.grid import MAX_CELLS, ExactTable
 from .._methods.fitted import Fitted
 from .._methods.lookup import MANY_LEVELS, Lookup
 from .._methods.sampling.calibration import Calibration, ControlError
+from .._methods.sampling.network import Distilled
+from .._methods.sampling.student import Encoder, Link, Student
 from .archive import Entries
 from .checks import check_tables
 from .migrations import migrate
@@ -105,7 +107,7 @@ def encode(saved: Saved) -> Entries:
             "calibration.surprise": calibration.surprise,
             "calibration.within_surprise": calibration.within_surprise,
         }
-    return entries
+    return entries | (_encode_network(fitted.distilled) if fitted.distilled else {})
 
 
 def decode(version: int, entries: Entries) -> Saved:
@@ -152,6 +154,7 @@ def decode(version: int, entries: Entries) -> Saved:
         lookup=Lookup(schema, control, table, fit.truncated, e["expected_value"]),
         error=ControlError(e["surrogate.squared_error"], e["surrogate.relative_error"]),
         calibration=calibration,
+        distilled=_decode_network(e, schema, axes) if "network.share" in e else None,
     )
     check_tables(fitted, len(e["output_names"]))
     identity = Identity(
@@ -205,6 +208,38 @@ def _decode_expansion(e: Entries, prefix: str, axes: Axes) -> Expansion:
         coef=e[f"{prefix}.coef"],
         intercept=e[f"{prefix}.intercept"],
     )
+
+
+def _encode_network(distilled: Distilled) -> Entries:
+    student = distilled.student
+    encoder, link = student.encoder, student.link
+    return {
+        "network.share": distilled.share,
+        "network.columns": encoder.columns,
+        "network.centre": encoder.centre,
+        "network.spread": encoder.spread,
+        "network.gaps": encoder.gaps,
+        **_encode_modes("network.modes", encoder.modes),
+        "network.depth": len(student.layers),
+        **{f"network.layer{depth}": layer for depth, layer in enumerate(student.layers)},
+        "network.offset": link.offset,
+        "network.scale": link.scale,
+        "network.bounded": link.bounded,
+    }
+
+
+def _decode_network(e: Entries, schema: Schema, axes: Axes) -> Distilled:
+    encoder = Encoder(
+        schema=schema,
+        columns=e["network.columns"],
+        centre=e["network.centre"],
+        spread=e["network.spread"],
+        gaps=e["network.gaps"],
+        modes=_decode_modes(e, "network.modes", axes),
+    )
+    layers = tuple(e[f"network.layer{depth}"] for depth in range(e["network.depth"]))
+    link = Link(offset=e["network.offset"], scale=e["network.scale"], bounded=e["network.bounded"])
+    return Distilled(Student(encoder, layers, link), e["network.share"])
 
 
 def _redacted(fit: Fit) -> tuple[np.ndarray, np.ndarray]:

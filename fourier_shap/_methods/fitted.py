@@ -15,8 +15,11 @@ from .method import Estimate, Request
 from .sampling.atoms import AtomControl
 from .sampling.calibration import Calibration, ControlError, calibrate, calibration_size
 from .sampling.design import Control
+from .sampling.distill import distill
+from .sampling.network import Distilled, NetworkControl
 
 _CALIBRATION_SHARE = 0.25  # of a limited budget
+_NETWORK_SHARE, _LEAST_FOR_BOTH = 0.5, 2**13  # of it, where a network is asked for and it allows
 
 
 @dataclass(frozen=True)
@@ -24,24 +27,35 @@ class Fitted:
     fit: Fit
     lookup: Lookup
     error: ControlError
-    calibration: Calibration | None  # of the sampler, with the surrogate as control
+    calibration: Calibration | None  # of the sampler, with the control
+    distilled: Distilled | None = None  # the control, where it beats the surrogate
 
     @classmethod
     def of(cls, game: Game, settings: Settings, expected: np.ndarray | None) -> Fitted | None:
         """Fit the surrogate and measure it, unless the game's budget is too small for that."""
         _ = game.background_outputs
-        budget = _CALIBRATION_SHARE * game.evals_left
+        asked = bool(settings.distill) and settings.distill != "auto"
+        left = game.evals_left
+        if asked and left >= _LEAST_FOR_BOTH:
+            left *= 1 - _NETWORK_SHARE
+        budget = _CALIBRATION_SHARE * left
         reserved = calibration_size(game.n_players, budget)[2]
-        fit = fit_expansion(game, settings, game.evals_left - reserved)
+        fit = fit_expansion(game, settings, left - reserved)
         if fit is None:
             return None
         lookup = Lookup.of(game, fit, expected)
-        calibration, error = calibrate(game, AtomControl(lookup), lookup.expected_value, budget)
-        return cls(fit, lookup, error, calibration)
+        atoms = AtomControl(lookup)
+        calibration, error = calibrate(game, atoms, lookup.expected_value, budget)
+        distilled = None
+        if settings.distill and game.opened.structure is None and fit.table is None:
+            better = distill(game, fit, atoms, calibration, asked, budget)
+            distilled, calibration = better or (None, calibration)
+        return cls(fit, lookup, error, calibration, distilled)
 
     def control(self, game: Game) -> Control:
         """Give the control variate to which the calibration belongs."""
-        return AtomControl(self.lookup)
+        atoms = AtomControl(self.lookup)
+        return NetworkControl(game, self.distilled, atoms) if self.distilled else atoms
 
     @property
     def is_exact(self) -> bool:
