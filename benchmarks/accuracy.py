@@ -9,6 +9,7 @@ cells, so its truth is sampled.
 import argparse
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,24 +42,25 @@ def measure(folder: Path) -> Iterator[list[Any]]:
             )
             model = make_pipeline(columns, make_model(kind, table == "california"))
             model.fit(X[:N_TRAIN], y[X.index[:N_TRAIN]])
-            cells = []
+            output = FourierShapExplainer(model).fit(background).output_
+            function, cells = output_function(model, output), []
             for name in ("joint", "product"):
-                explainer = FourierShapExplainer(model, measure=name).fit(background)
-                result, function = explainer(rows), output_function(model, explainer.output_)
-                if name == "joint":
-                    truth = enumerated(function, background, rows)
-                else:
-                    truth = sampled(function, background, rows, name)
-                miss = np.abs(result.values - truth.values)
-                covered = np.mean(miss <= 1.96 * result.error_std + 1e-9)
-                cells += [f"{truth.error_of(result.values):.2%}", f"{covered:.0%}"]
-            yield [f"{table}/{kind}/{explainer.output_}", *cells]
+                exact = enumerated if name == "joint" else partial(sampled, measure=name)
+                truth = exact(function, background, rows)
+                for given in (partial(function), model):  # a partial is opaque
+                    result = FourierShapExplainer(given, measure=name).fit(background)(rows)
+                    covered = np.mean(
+                        np.abs(result.values - truth.values) <= 1.96 * result.error_std + 1e-9
+                    )
+                    sampling = f", {covered:.0%}" if result.error_std.max() > 1e-3 else ""
+                    cells.append(f"{truth.error_of(result.values):.2%}{sampling}")
+            yield [f"{table}/{kind}/{output}", *cells]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    header = ["case", "joint: error", "covered", "product: error", "covered"]
+    header = ["case", "joint: function", "estimator", "product: function", "estimator"]
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         print_table("Accuracy on real frames", header, measure(parser.parse_args().data))
 

@@ -12,26 +12,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 from fourier_shap import FourierShapExplainer, FourierSurrogate
 
-from .cases import load_case, read_table
+from .cases import load_case
 from .common import best_time, cold_and_warm, peak_megabytes, print_table, timed
 
 Rows = Iterator[list[Any]]
 
+MODELS = {
+    "a function": "lambda X: np.tanh(X.mean(axis=1))",
+    "a booster": "HistGradientBoostingRegressor().fit(X, X[:, 0] * X[:, 1])",
+    "a network": "MLPRegressor(tol=1).fit(X, X[:, 0] * X[:, 1])",
+}
 FIRST_CALL = """
 import time
 start = time.perf_counter()
 import numpy as np
 from fourier_shap import FourierShapExplainer
 imported = time.perf_counter()
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.neural_network import MLPRegressor
 X = np.random.default_rng(0).normal(size=(100, 10))
-FourierShapExplainer(lambda X: np.tanh(X.mean(axis=1))).fit(X).shap_values(X[:10])
-print(f"{imported - start:.2f} {time.perf_counter() - imported:.2f}")
+model = MODEL
+fitted = time.perf_counter()
+FourierShapExplainer(model).fit(X).shap_values(X[:10])
+print(f"{imported - start:.2f} {time.perf_counter() - fitted:.2f}")
 """
 
 
@@ -53,8 +61,7 @@ def serving(folder: Path | None, n_rows: int) -> Rows:
         case = load_case(name, folder)
         explainer = FourierShapExplainer(case.function, tol=None).fit(case.train)
         batch = np.resize(case.train, (n_rows, case.train.shape[1]))
-        frame = read_table(name.split("/")[0], folder)[0]
-        on_frames = FourierShapExplainer(FromFrame(frame, case.function), tol=None).fit(frame)
+        frame, on_frames = case.frame, case.explainer(tol=None).fit(case.frame)
         yield [
             name,
             f"{explainer.surrogate_error_:.0%}",
@@ -62,19 +69,6 @@ def serving(folder: Path | None, n_rows: int) -> Rows:
             np.median([timed(explainer.shap_values, batch[[i]])[1] for i in range(300)]) * 1e6,
             np.median([timed(on_frames.shap_values, frame.iloc[[i]])[1] for i in range(300)]) * 1e6,
         ]
-
-
-class FromFrame:
-    """A case's function, on the frame with strings that its array was coded from."""
-
-    def __init__(self, frame: pd.DataFrame, function: Callable[..., Any]) -> None:
-        text = [name for name in frame if frame[name].dtype.kind not in "iuf"]
-        self.levels = {name: pd.factorize(frame[name], sort=True)[1] for name in text}
-        self.medians, self.function = frame.median(numeric_only=True), function
-
-    def __call__(self, X: pd.DataFrame) -> np.ndarray:
-        codes = {name: levels.get_indexer(X[name]) for name, levels in self.levels.items()}
-        return self.function(X.assign(**codes).fillna(self.medians).to_numpy(float))
 
 
 def calls(n_rows: int, n_features: int, path: Path) -> dict[str, Callable[[], Any]]:
@@ -91,7 +85,6 @@ def calls(n_rows: int, n_features: int, path: Path) -> dict[str, Callable[[], An
         "shap_values, tol=None": partial(fast.shap_values, X),
         "__call__, tol=None": partial(fast, X),
         "interaction_values, tol=None": partial(fast.interaction_values, few),
-        "interaction_error": partial(explainer.interaction_error, few),
         "save": partial(explainer.save, path),
         "load": partial(FourierShapExplainer.load, path, model, X),
         "surrogate.predict": partial(surrogate.predict, X),
@@ -123,7 +116,7 @@ def large(n_rows: int, n_features: int) -> Rows:
             tall.nbytes,
         ),
         (f"fit, 1,000 rows of {n_features} features", lambda: on_wide.fit(wide), 0),
-        ("100 of those rows", lambda: on_wide.shap_values(wide[:100]), 0),
+        ("10 of those rows", lambda: on_wide.shap_values(wide[:10]), 0),
     ]:
         peak, seconds = timed(peak_megabytes, job)
         yield [name, seconds, peak - result / 1e6]
@@ -132,11 +125,20 @@ def large(n_rows: int, n_features: int) -> Rows:
 def two_jobs(n_rows: int) -> Rows:
     X = normal(n_rows, 12)
     boosted = HistGradientBoostingRegressor(random_state=0).fit(X, model(X))
-    explainer = FourierShapExplainer(boosted).fit(X)
-    for name, tol, rows in [("boosted trees", 0.02, X), ("tol=None", None, np.tile(X, (500, 1)))]:
+    explainer = FourierShapExplainer(lambda X: boosted.predict(X)).fit(X)
+    for name, tol, rows in [
+        ("a booster as a function", 0.02, X),
+        ("tol=None", None, np.tile(X, (500, 1))),
+    ]:
         runs = [timed(explainer.set_params(tol=tol, n_jobs=n).shap_values, rows) for n in (1, 2)]
         (one, slow), (two, fast) = runs
         yield [name, slow, fast, f"{slow / fast:.2f}×", "yes" if (one == two).all() else "NO"]
+
+
+def start_up() -> Rows:
+    for name, code in MODELS.items():
+        cold, warm = (output.split() for output in cold_and_warm(FIRST_CALL.replace("MODEL", code)))
+        yield [name, warm[0], cold[1], warm[1]]
 
 
 def main() -> None:
@@ -153,12 +155,10 @@ def main() -> None:
             f"Growth from {10_000 // scale:,} rows of 10 features", header, growth(10_000 // scale)
         )
         header = ["job", "s", "peak MB beyond input and result"]
-        print_table("Large inputs", header, large(10**6 // scale, 500 // scale))
+        print_table("Large inputs", header, large(10**6 // scale, 2000 // scale))
         header = ["job", "one job, s", "two jobs, s", "speed-up", "identical"]
         print_table("Two jobs", header, two_jobs(1000 // scale))
-    runs = zip(["new install", "later process"], cold_and_warm(FIRST_CALL), strict=True)
-    header = ["process", "import, s", "first fit and 10 rows, s"]
-    print_table("Start-up", header, ([name, *output.split()] for name, output in runs))
+    print_table("Start-up, s", ["model", "import", "new install", "later process"], start_up())
 
 
 if __name__ == "__main__":

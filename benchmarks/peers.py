@@ -95,11 +95,3 @@ SWEPT: dict[str, Peer] = {
     "lightshap permutation": partial(lightshap, method="permutation"),
     **{name: partial(shapiq, name=name) for name in ("OddSHAP", "LeverageSHAP", "RegressionMSR")},
 }
-# shapiq has no default budget.
-DEFAULTS: dict[str, Peer] = {
-    "Kernel, l1_reg=0": kernel,
-    "Kernel": partial(kernel, l1_reg="num_features(10)"),
-    "Permutation": permutation,
-    "Sampling": sampling,
-    "lightshap": lightshap,
-}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,10 @@ class Background:
         """
         weights = check_weights(sample_weight, len(table))
         rows = np.flatnonzero(weights)
-        hashes = content_hashes(schema, table)[rows]
-        order = np.argsort(hashes, kind="stable")
+        small = not isinstance(table, SparseTable) and prod(table.shape) <= _BLOCK_CELLS
+        codes = schema.encode(table) if small else None
+        hashes = (content_hashes(schema, table) if codes is None else hash_rows(codes))[rows]
+        order = np.argsort(hashes)
         rows, new = rows[order], np.append(True, np.diff(hashes[order]) != 0)
         tied = np.flatnonzero(~(new & np.append(new[1:], True)))
         if len(tied):  # equal codes, which may yet be different cells
@@ -52,11 +55,19 @@ class Background:
         table = table.take(rows[new])
         if isinstance(table, ArrayTable):
             table.values = np.ascontiguousarray(table.values)
-        return cls(schema, table, weights / weights.sum())
+        background = cls(schema, table, weights / weights.sum())
+        if codes is not None:
+            vars(background)["codes"] = codes[rows[new]]
+        return background
 
     @cached_property
     def codes(self) -> np.ndarray:
         return self.schema.encode(self.table)
+
+    def first_codes(self, n_rows: int) -> np.ndarray:
+        """Give the codes of the first rows, without encoding a large table for them."""
+        known = "codes" in vars(self)
+        return self.codes[:n_rows] if known else self.schema.encode(self.table.take(slice(n_rows)))
 
     @property
     def has_codes(self) -> bool:

@@ -49,8 +49,10 @@ class LinearMethod:
 class TreeMethod:
     def __init__(self, game: Game, model: TreeSum) -> None:
         self.trees = trees = model.trees
-        blocks = [trees.inputs(table.view()) for _, table in game.data_inputs_by_batch()]
-        background = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        first = trees.inputs(game.opened.sample.view())
+        background = np.empty((len(game.data), first.shape[1]), first.dtype)
+        for batch, table in game.data_inputs_by_batch():
+            background[batch] = trees.inputs(table.view())
         measure = "joint" if game.rules.joint else "product"
         players = (game.opened.steps.owner, game.n_players)
         self.shap = TreeShap(

@@ -15,7 +15,7 @@ from .._data.tables import Table
 _N_MIXTURES = 48
 N_PLAIN = 8
 _N_UNUSUAL = 64
-_SCANNED_ROWS = 2**15
+_SCANNED_ROWS = 2**14
 # Shares of an output's spread: what rounding may reach, and what counts as another output.
 _MOST_ROUNDING, _DIFFERENT = 1e-4, 1e-6
 # Shares of its size that long sums may lose, in single and double precision.
@@ -28,9 +28,9 @@ def choose_probes(data: Background, mixed: bool, rng: np.random.Generator) -> np
     plain = np.arange(min(len(data), N_PLAIN if mixed else _N_MIXTURES))
     if mixed and data.has_codes:
         # A model that is misread or altered shows it first at extremes and missing values.
-        codes = data.schema.encode(data.table.take(slice(_SCANNED_ROWS)))
-        known = np.nan_to_num(codes)
-        unusual = np.unique([known.argmin(0), known.argmax(0), np.isnan(codes).argmax(0)])
+        codes = data.first_codes(_SCANNED_ROWS)
+        # Both find a column's first NaN, if it has one.
+        unusual = np.unique([codes.argmin(axis=0), codes.argmax(axis=0)])
         plain = np.append(plain, unusual[unusual >= len(plain)][:_N_UNUSUAL])
     index = np.repeat(plain.astype(np.int32)[:, None], n_players, axis=1)
     return np.concatenate([index, data.mixtures(_N_MIXTURES, rng)]) if mixed else index

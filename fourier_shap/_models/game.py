@@ -18,12 +18,11 @@ from .._data.schema import MAX_PLAYERS
 from .._data.tables import Table, as_table
 from .._runtime import Verbose, map_chunks, progress_bar, require_unchanged, stop_if_abandoned
 from .fingerprint import N_PLAIN, Fingerprint, choose_probes
-from .opening import Opened, open_model
+from .opening import MAX_KEPT_CELLS, Opened, open_model
 from .outputs import Model
 
 MAX_VALUES = 2**15  # players times outputs; a sparse table's players count as 2,000 at most
 MAX_BACKGROUND_OUTPUTS = 2**25  # rows times outputs
-_MAX_KEPT_CELLS = 2**25  # of the transformed background
 _CHECKS = 1000  # evaluations that cover the checks of a model in fit
 # Each use of randomness has a stream of its own.
 _STREAMS = ("probes", "fit", "calibration", "strata", "spectrum", "bins", "product", "distill")
@@ -141,7 +140,7 @@ class Game:
         if self._data_inputs is not None:
             yield slice(None), self._data_inputs
             return
-        size = max(_MAX_KEPT_CELLS // 4 // self.opened.sample.row_size, 256)
+        size = max(MAX_KEPT_CELLS // 4 // self.opened.sample.row_size, 256)
         for batch in gen_batches(len(self.data), size):
             yield batch, self.inputs(self.data.table.take(batch))
 
@@ -232,8 +231,10 @@ class Game:
     @cached_property
     def _data_inputs(self) -> Table | None:
         """The user's rows after the columnwise steps, unless that would take too much memory."""
+        if self.opened.data_inputs is not None:
+            return self.opened.data_inputs
         sample = self.opened.sample
-        large = len(self.data) * sample.row_size > _MAX_KEPT_CELLS
+        large = len(self.data) * sample.row_size > MAX_KEPT_CELLS
         return None if self.opened.steps.steps and large else self.inputs(self.data.table)
 
     def _mix_data(self, index: np.ndarray) -> np.ndarray:
@@ -247,9 +248,11 @@ class Game:
         return self.opened.finish(self.opened.steps(_without_index(table)))
 
     def _outputs_of(self, rows: Background, start: int) -> np.ndarray:
+        kept = self._data_inputs if rows is self.data else None
+        table, work = (rows.table, Game._read) if kept is None else (kept, Game.evaluate_whole)
         batches = list(gen_batches(len(rows) - start, self.batch_size)) if start < len(rows) else []
-        tables = (rows.table.take(slice(start + b.start, start + b.stop)) for b in batches)
-        return self._gather(Game._read, batches, tables, "Evaluating the background")
+        tables = (table.take(slice(start + b.start, start + b.stop)) for b in batches)
+        return self._gather(work, batches, tables, "Evaluating the background")
 
     def _gather(self, work: Any, batches: list[slice], chunks: Any, description: str) -> np.ndarray:
         outputs = np.empty((batches[-1].stop if batches else 0, self.n_outputs))

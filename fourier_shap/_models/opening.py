@@ -18,6 +18,7 @@ from .layers import owner
 from .outputs import Model
 from .structure import Structure, read_output
 
+MAX_KEPT_CELLS = 2**25  # of the transformed background
 _MAX_COMPILED_COLUMNS = 2**12  # a pool of sparse rows is made dense for the compiled kernels
 
 
@@ -29,6 +30,7 @@ class Opened:
     tail: Model
     sample: Table  # a few rows as the tail gets them
     structure: Structure | None = None
+    data_inputs: Table | None = None  # the whole background after the steps, if that is small
 
     @classmethod
     def opaque(cls, model: Model, owner: np.ndarray, fingerprint: Fingerprint) -> Opened:
@@ -68,19 +70,22 @@ def open_model(model: Model, data: Background, fingerprint: Fingerprint) -> Open
 
 
 def _split(opened: Opened, data: Background, fingerprint: Fingerprint) -> Opened | None:
-    model, whole = opened.tail, owner(opened.tail.estimator)
-    steps, rest = split_pipeline(whole, data.schema.owner, fingerprint.rows.view())
-    if rest is whole:
+    model, estimator = opened.tail, owner(opened.tail.estimator)
+    steps, rest = split_pipeline(estimator, data.schema.owner, fingerprint.rows.view())
+    if rest is estimator:
         return None
     if ismethod(model.estimator):
         rest = getattr(rest, model.estimator.__name__)
-    index = fingerprint.index
-    parents, inverse = np.unique(index, return_inverse=True)
-    inputs = as_table(steps(data.table.take(parents).copy()))
-    if inputs.shape != (len(parents), len(steps.owner)):
+    whole = len(data) * len(steps.owner) <= MAX_KEPT_CELLS
+    index, table = fingerprint.index, data.table
+    if not whole:
+        parents, inverse = np.unique(index, return_inverse=True)
+        index, table = inverse.reshape(index.shape).astype(np.int32), table.take(parents)
+    inputs = as_table(steps(table.copy()))
+    if inputs.shape != (len(table), len(steps.owner)):
         return None
-    mixed = inputs.mix(inverse.reshape(index.shape).astype(np.int32), steps.owner.clip(0))
-    split = Opened(steps, replace(model, estimator=rest), as_table(mixed))
+    sample = as_table(inputs.mix(index, steps.owner.clip(0)))
+    split = Opened(steps, replace(model, estimator=rest), sample, None, inputs if whole else None)
     return (
         split if fingerprint.agrees(split.tail(split.sample.copy()), fingerprint.outputs) else None
     )

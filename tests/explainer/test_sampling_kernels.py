@@ -116,7 +116,7 @@ def test_moments_and_the_regression_estimate(n_samples):
     packed = [np.take_along_axis(a, terms, axis=1)[..., None] for a in (y, g)]
     batch, moments = Contributions(terms, has.sum(axis=1), *packed, None), StratifiedMoments(d, 1)
     for some in (slice(9), slice(9, None)):
-        moments.add(batch, some, local[some])
+        moments.add(batch, some, local[some], n_strata)
 
     visits = np.bincount(local)
     w = weights[strata.visited(start, np.arange(len(visits)))]

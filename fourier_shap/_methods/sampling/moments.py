@@ -38,8 +38,8 @@ class StratifiedMoments:
         self.means = np.zeros((0, 2, n_outputs))
         self.scatter = np.zeros((3, n_terms, n_outputs))  # Σ yy, yg and gg within strata
 
-    def add(self, batch: Contributions, some: slice, strata: np.ndarray) -> None:
-        """Count samples. Strata are numbered in the order of their first visits."""
+    def add(self, batch: Contributions, some: slice, strata: np.ndarray, planned: int) -> None:
+        """Count samples. Strata are numbered by first visit, and there will be ``planned``."""
         length = batch.length[some]
         new = length[: max(strata.max() + 1 - len(self.visits), 0)]
         if len(new):
@@ -48,7 +48,7 @@ class StratifiedMoments:
                 _longer(a, len(new)) for a in (self.visits, self.own_scatter)
             )
             if (missing := self.starts[-1] - len(self.terms)) > 0:
-                missing = max(missing, len(self.terms) // 2)
+                missing += (planned - len(self.visits)) * new.max()
                 self.terms, self.means = _longer(self.terms, missing), _longer(self.means, missing)
         _update(
             strata, batch.terms[some], length, batch.model[some], batch.control[some], *self._arrays
@@ -79,7 +79,9 @@ class StratifiedMoments:
 
 
 def _longer(array: np.ndarray, extra: int) -> np.ndarray:
-    return np.concatenate([array, np.zeros((extra, *array.shape[1:]), array.dtype)])
+    longer = np.zeros((len(array) + extra, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
 @kernel()

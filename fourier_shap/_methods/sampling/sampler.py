@@ -278,7 +278,8 @@ class _Rounds:
                 if row not in self.moments:
                     self.moments[row] = StratifiedMoments(*self.shape)
                 some = slice(max(last[row] - more[row] - first, 0), last[row] - first)
-                self.moments[row].add(batch, some, local[first : first + len(own)][some])
+                planned = min(self.done[row] + more[row], len(strata))
+                self.moments[row].add(batch, some, local[first:][: len(own)][some], planned)
             first += len(own)
         self.done += more
 
