@@ -12,7 +12,7 @@ from scipy import sparse
 from .._data.identity import player_hashes
 from .._data.schema import MAX_PLAYERS
 from .._data.tables import SparseTable, first_difference
-from .._runtime import stop_if_abandoned
+from .._runtime import kernel, stop_if_abandoned
 from .game import Game
 from .paths import Paths, batches_by_cost, evaluate_distinct, sparse_inner_rows
 from .rows import ExplainedRows, other_dtype
@@ -96,12 +96,23 @@ class Pool:
 
 def differing_players(hashes: Any, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """List the players on which each pair of rows differs, rising and padded, and count them."""
+    if not sparse.issparse(hashes):
+        players, count = np.zeros((len(ends), hashes.shape[1]), np.int32), np.empty(len(ends), np.int64)
+        _list_differences(hashes, ends, players, count)
+        return np.ascontiguousarray(players[:, : max(count.max(), 1)]), count
     differ = hashes[ends[:, 0]] != hashes[ends[:, 1]]
-    if sparse.issparse(differ):
-        differ.sort_indices()
-        count, found = np.diff(differ.indptr).astype(np.int64), differ.indices
-    else:
-        count, found = np.count_nonzero(differ, axis=1), differ.nonzero()[1]
+    differ.sort_indices()
+    count = np.diff(differ.indptr).astype(np.int64)
     players = np.zeros((len(ends), max(count.max(), 1)), np.int32)
-    players[np.arange(players.shape[1]) < count[:, None]] = found
+    players[np.arange(players.shape[1]) < count[:, None]] = differ.indices
     return players, count
+
+
+@kernel()
+def _list_differences(hashes: np.ndarray, ends: np.ndarray, players: np.ndarray, count: np.ndarray) -> None:
+    for pair in range(len(ends)):
+        first, second, found = hashes[ends[pair, 0]], hashes[ends[pair, 1]], 0
+        for player in range(len(first)):
+            players[pair, found] = player
+            found += first[player] != second[player]
+        count[pair] = found

@@ -14,6 +14,8 @@ from ..layers import final_estimator
 from ..links import find_link
 from .parts import Head, Structure
 
+_LARGEST_EXPONENT = 700
+
 
 @dataclass(frozen=True)
 class Chain:
@@ -95,7 +97,10 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def _two_sided_expit(scores: np.ndarray) -> np.ndarray:
-    return both_classes(expit(scores)) if scores.shape[1] == 1 else scores
+    if scores.shape[1] > 1:
+        return scores
+    # NumPy's exp is vectorised, and scipy's expit is not.
+    return both_classes(1 / (1 + np.exp(np.minimum(-scores, _LARGEST_EXPONENT))))
 
 
 def _votes_of_pairs(scores: np.ndarray) -> np.ndarray:

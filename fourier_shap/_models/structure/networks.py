@@ -14,6 +14,7 @@ from ..network import ACTIVATIONS
 from .linear import Affine, rounding_of
 from .parts import Headed
 
+_CACHED_CELLS = 2**16
 _SINGLE_ERROR = 1e-4  # of an output's spread: the most that single precision may cost
 
 
@@ -27,15 +28,20 @@ class Layers:
     intercept: np.ndarray
 
     def __call__(self, sums: np.ndarray) -> np.ndarray:
-        layers = self._single if sums.dtype == np.float32 else (self.weights, self.offsets)
-        for weights, offset in zip(*layers, strict=True):
-            if self.activation == "relu":
-                _shift_and_rectify(sums, offset)
-            else:
-                sums += offset
-                ACTIVATIONS[self.activation](sums)
-            sums = sums @ weights
-        return sums + self.intercept
+        weights, offsets = self._single if sums.dtype == np.float32 else (self.weights, self.offsets)
+        out = np.empty((len(sums), len(self.intercept)))
+        size = max(_CACHED_CELLS // sums.shape[1], 256)
+        for first in range(0, len(sums), size):
+            units = sums[first : first + size]
+            for matrix, offset in zip(weights, offsets, strict=True):
+                if self.activation == "relu":
+                    _shift_and_rectify(units, offset)
+                else:
+                    units += offset
+                    ACTIVATIONS[self.activation](units)
+                units = units @ matrix
+            out[first : first + size] = units
+        return np.add(out, self.intercept, out=out)
 
     @cached_property
     def _single(self) -> tuple[list[np.ndarray], ...]:
