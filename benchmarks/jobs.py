@@ -36,6 +36,7 @@ INTERACTION_CASES = [
     "california/network/prediction",
     "adult/boosted/probability",
     "german/network/logit",
+    "adult/boosted/logit",
 ]
 N_INTERACTION_ROWS = 6
 
@@ -137,7 +138,7 @@ def documents(n_rows: int, n_terms: int = 100_000) -> tuple[Any, np.ndarray]:
 
 def sparse_rows(folder: Path) -> Rows:
     X, y = documents(20_000)
-    model = LogisticRegression(C=30).fit(X, y)
+    model = LogisticRegression().fit(X, y, sample_weight=np.full(len(y), 30))
 
     def function(X: Any) -> np.ndarray:
         return model.predict_proba(X)[:, 1]

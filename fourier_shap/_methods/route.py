@@ -30,7 +30,7 @@ from .._shapley import match_sums
 from .closed_form import LinearMethod, TreeMethod
 from .fitted import Fitted
 from .method import Estimate, Method, Request, Tolerance, weighted_median
-from .quadrature import RbfMethod
+from .rbf import RbfMethod
 from .sampling.calibration import Calibration, calibrate, calibration_size
 from .sampling.coalitions import Neighbourhoods
 from .sampling.design import Control

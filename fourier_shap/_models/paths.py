@@ -6,7 +6,7 @@ second, and then from the second towards the first in the same order: those are 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -36,24 +36,24 @@ def batches_by_cost(cost: np.ndarray, size: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
-def evaluate_distinct(
-    paths: Paths,
-    hashes: np.ndarray,
-    evaluate: Callable[[np.ndarray], np.ndarray],
-    batch_size: int,
-    n_outputs: int,
-) -> np.ndarray:
-    """Give the outputs at the inner rows. Paths through discrete features often meet."""
+def distinct_inner_rows(
+    paths: Paths, hashes: np.ndarray, batch_size: int
+) -> tuple[np.ndarray, Iterator[np.ndarray]]:
+    """Number the inner rows among the distinct ones, and yield those in batches, as an index.
+
+    Paths through discrete features often meet.
+    """
     starts = np.append(0, np.cumsum(paths.n_inner))
     number, counts = np.empty(starts[-1], np.int32), np.zeros(len(starts), np.int64)
     _number_rows(hashes, *paths, number, counts)
-    outputs = np.empty((counts[-1], n_outputs))
-    for batch in batches_by_cost(np.diff(counts), batch_size):
+
+    def lay(batch: slice) -> np.ndarray:
         first, end = counts[batch.start], counts[batch.stop]
         index = np.empty((end - first, hashes.shape[1]), np.int32)
         _lay_rows(*paths.take(batch), number[starts[batch.start] :], first, index)
-        outputs[first:end] = evaluate(index)
-    return outputs[number]
+        return index
+
+    return number, map(lay, batches_by_cost(np.diff(counts), batch_size))
 
 
 def sparse_inner_rows(

@@ -14,7 +14,7 @@ from .._data.schema import MAX_PLAYERS
 from .._data.tables import SparseTable, first_difference
 from .._runtime import kernel, stop_if_abandoned
 from .game import Game
-from .paths import Paths, batches_by_cost, evaluate_distinct, sparse_inner_rows
+from .paths import Paths, batches_by_cost, distinct_inner_rows, sparse_inner_rows
 from .rows import ExplainedRows, other_dtype
 
 _COMPILED_CELLS, _COMPILED_ROWS = 2**19, (2**8, 2**14)  # of a batch that stays in the cache
@@ -67,7 +67,8 @@ class Pool:
         """Give the outputs at the inner rows of the paths."""
         game, table = self.game, self.table
         if self._compiled is None and not sparse.issparse(self.hashes):
-            return evaluate_distinct(paths, self.hashes, self.at, game.batch_size, game.n_outputs)
+            number, indices = distinct_inner_rows(paths, self.hashes, game.batch_size)
+            return np.concatenate([self.at(index) for index in indices])[number]
         outputs = [np.empty((0, game.n_outputs))]
         if self._compiled is not None:
             assert game.opened.structure is not None
@@ -97,7 +98,10 @@ class Pool:
 def differing_players(hashes: Any, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """List the players on which each pair of rows differs, rising and padded, and count them."""
     if not sparse.issparse(hashes):
-        players, count = np.zeros((len(ends), hashes.shape[1]), np.int32), np.empty(len(ends), np.int64)
+        players, count = (
+            np.zeros((len(ends), hashes.shape[1]), np.int32),
+            np.empty(len(ends), np.int64),
+        )
         _list_differences(hashes, ends, players, count)
         return np.ascontiguousarray(players[:, : max(count.max(), 1)]), count
     differ = hashes[ends[:, 0]] != hashes[ends[:, 1]]
@@ -109,7 +113,9 @@ def differing_players(hashes: Any, ends: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 @kernel()
-def _list_differences(hashes: np.ndarray, ends: np.ndarray, players: np.ndarray, count: np.ndarray) -> None:
+def _list_differences(
+    hashes: np.ndarray, ends: np.ndarray, players: np.ndarray, count: np.ndarray
+) -> None:
     for pair in range(len(ends)):
         first, second, found = hashes[ends[pair, 0]], hashes[ends[pair, 1]], 0
         for player in range(len(first)):

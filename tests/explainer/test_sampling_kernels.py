@@ -12,7 +12,7 @@ from fourier_shap._methods.sampling.design import Contributions
 from fourier_shap._methods.sampling.moments import StratifiedMoments, Summary
 from fourier_shap._methods.sampling.permutations import marginal_contributions, shuffled
 from fourier_shap._methods.sampling.strata import Strata
-from fourier_shap._models.paths import evaluate_distinct, sparse_inner_rows
+from fourier_shap._models.paths import distinct_inner_rows, sparse_inner_rows
 from fourier_shap._models.pool import differing_players
 from fourier_shap._models.structure import Affine
 
@@ -57,18 +57,12 @@ def test_permutations_are_uniform():
     assert stats.chisquare(counts).pvalue > 0.01
 
 
-def test_each_distinct_inner_row_is_evaluated_once():
-    seen, hashes = (
-        [],
-        RNG.integers(2**64, size=(4, 6), dtype=np.uint64)[POOL.astype(int), np.arange(6)],
-    )
-
-    def identity(index):
-        seen.append(np.take_along_axis(POOL, index, axis=0))
-        return seen[-1]
-
-    assert_array_equal(evaluate_distinct(PATHS, hashes, identity, 50, 6), INNER)
-    assert len(np.concatenate(seen)) == len(np.unique(INNER, axis=0))
+def test_each_distinct_inner_row_is_laid_out_once():
+    hashes = RNG.integers(2**64, size=(4, 6), dtype=np.uint64)[POOL.astype(int), np.arange(6)]
+    number, indices = distinct_inner_rows(PATHS, hashes, 50)
+    rows = np.take_along_axis(POOL, np.concatenate(list(indices)), axis=0)
+    assert_array_equal(rows[number], INNER)
+    assert len(rows) == len(np.unique(INNER, axis=0))
 
 
 def test_sparse_inner_rows_and_mixtures():

@@ -28,7 +28,9 @@ class Layers:
     intercept: np.ndarray
 
     def __call__(self, sums: np.ndarray) -> np.ndarray:
-        weights, offsets = self._single if sums.dtype == np.float32 else (self.weights, self.offsets)
+        weights, offsets = (
+            self._single if sums.dtype == np.float32 else (self.weights, self.offsets)
+        )
         out = np.empty((len(sums), len(self.intercept)))
         size = max(_CACHED_CELLS // sums.shape[1], 256)
         for first in range(0, len(sums), size):

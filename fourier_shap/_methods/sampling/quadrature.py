@@ -1,9 +1,8 @@
-"""SHAP values of an RBF machine, by Gauss-Legendre quadrature.
+"""An RBF machine's SHAP values between two rows, by Gauss-Legendre quadrature.
 
-With p_j and q_j a centre's factors at the explained and at a background row, that pair gives
+With p_j and q_j a centre's factors at the explained and at a background row, that centre gives
 φ_i = ∫₀¹ (p_i - q_i) Π_{j≠i} (q_j + t (p_j - q_j)) dt. The integrand is a polynomial, so ⌈d/2⌉
-nodes are exact, and it is so smooth that a few usually do. Under the product measure q is a mean.
-Under the joint measure the background rows are sampled, with that mean as control variate.
+nodes are exact, and it is so smooth that a few usually do.
 """
 
 from __future__ import annotations
@@ -11,38 +10,32 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import roots_sh_legendre
 from sklearn.utils import gen_batches
 
-from .._data.identity import row_hashes
-from .._data.tables import ArrayTable, Table
-from .._models.game import Game
-from .._models.pool import Pool
-from .._models.rows import ExplainedRows
-from .._models.structure import Rbf
-from .._models.structure.linear import as_dense
-from .._runtime import kernel, stop_if_abandoned
-from .method import Estimate, Request, Tolerance, row_means
-from .sampling.calibration import Calibration
-from .sampling.design import Contributions
-from .sampling.sampler import Sampler
+from ..._data.identity import row_hashes
+from ..._data.tables import ArrayTable, Table
+from ..._models.game import Game
+from ..._models.pool import Pool
+from ..._models.rows import ExplainedRows
+from ..._models.structure import Rbf
+from ..._models.structure.linear import as_dense
+from ..._runtime import kernel, stop_if_abandoned
+from ..method import Estimate, Tolerance
+from .design import Contributions
 
 _FACTOR_CELLS = 2**22  # factors held at once
 _CENTRES = 128  # that a kernel carries at once, so that its products stay in the cache
-_N_TRIALS = 4  # background rows on which a row's number of nodes is chosen
-_NODE_ERROR = 0.05  # of tol
-_ERROR_MARGIN = 2  # on that error as the trials show it, since it is uneven across players
 
 
-class RbfMethod:
-    name, exact = "RBF kernel", False
+class Integrator:
+    """Holds each player's mean factor for every centre, which is q under the product measure."""
 
-    def __init__(self, game: Game, model: Rbf, sampler: Sampler) -> None:
-        self.game, self.model, self.sampler = game, model, sampler
+    def __init__(self, game: Game, model: Rbf) -> None:
+        self.model = model
         owner = game.opened.used_owner
         self.columns = [np.flatnonzero(owner == player) for player in range(game.n_players)]
         self.weights = np.ascontiguousarray(model.weights.T)
@@ -54,29 +47,6 @@ class RbfMethod:
                 for player, rows in enumerate(index.T):
                     mass = np.bincount(rows - rows.min(), game.data.weights[batch][some])
                     self.mean[player] += mass @ factors[rows.min() : rows.max() + 1]
-        self.expected_value = self.weights @ self.mean.prod(axis=0) + model.offset
-        if game.rules.joint:
-            self.expected_value = game.data.weights @ game.data_outputs
-
-    def serves(self, request: Request) -> bool:
-        return request.loss is None and request.order == 1
-
-    def explain(self, rows: ExplainedRows, request: Request, rule: Tolerance) -> Estimate:
-        n_nodes, error = np.empty(len(rows), np.int64), np.empty((len(rows), 1, len(self.weights)))
-        values = np.empty((len(rows), *self.mean.shape[:1], len(self.weights)))
-        for batch in gen_batches(len(rows), self.block):
-            found = self._against_mean(rows.inputs.take(batch), rule.tol)
-            values[batch], n_nodes[batch], error[batch, 0] = found
-        variance: Any = 0.0
-        if self.game.rules.joint:
-            design, prior = Quadrature(self, n_nodes, values), Calibration(within_share=0.0)
-            job = (design, rows, request, rule, self.expected_value, prior)
-            values, variance = self.sampler.run(*job)
-        else:  # the quadrature's error in the sum is shared out
-            size = np.abs(values)
-            gap = (rows.outputs - self.expected_value - values.sum(axis=1))[:, None]
-            values += gap * size / np.maximum(size.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        return Estimate(values, variance + error * row_means(values**2)[:, None] * (values != 0))
 
     def factors(self, inputs: Table) -> tuple[np.ndarray, np.ndarray]:
         """Give each distinct cell's factor for every centre, and their places ``(n_rows, d)``."""
@@ -106,67 +76,36 @@ class RbfMethod:
         )
         return out
 
-    def _against_mean(self, inputs: Table, tol: float) -> tuple[np.ndarray, ...]:
-        """Give the product measure's values, each row's nodes, and their squared relative error."""
-        game, n = self.game, len(inputs)
-        trials = game.inputs(game.data.table.take(slice(_N_TRIALS * game.rules.joint or 1)))
-        factors, index = self.factors(trials.stack(inputs))
-        sources, goals = (
-            np.arange(len(trials)) if game.rules.joint else [-1],
-            len(trials) + np.arange(n),
-        )
-
-        def integrals(rows: np.ndarray, count: int) -> np.ndarray:
-            ends = np.column_stack(
-                [np.tile(sources, len(rows)), np.repeat(goals[rows], len(sources))]
-            )
-            found = self.integrate(factors, index, ends, np.full(len(ends), count))[0]
-            return found.reshape(len(rows), -1, found.shape[-1])
-
-        most = (game.n_players + 1) // 2
-        n_nodes, error = np.full(n, most), np.zeros((n, len(self.weights)))
-        rows, count = np.arange(n if tol and most > 3 else 0), 2
-        coarse = integrals(rows, count) if len(rows) else error
-        while len(rows) and count < most:
-            finer = min(count + max(count // 2, 1), most)
-            fine = integrals(rows, finer)
-            gap = row_means((fine - coarse) ** 2) / row_means(fine**2).clip(np.finfo(float).tiny)
-            done = gap.max(axis=1) <= (_NODE_ERROR * tol) ** 2
-            n_nodes[rows[done]], error[rows[done]] = count, _ERROR_MARGIN**2 * gap[done]
-            rows, coarse, count = rows[~done], fine[~done], finer
-        ends = np.column_stack([np.full(n, -1), goals])
-        return self.integrate(factors, index, ends, n_nodes)[0], n_nodes, error
-
 
 @dataclass(frozen=True)
 class Quadrature:
     """The sampler's design in which one background row gives its exact values."""
 
-    method: RbfMethod
+    integrator: Integrator
     n_nodes: np.ndarray
     control_values: np.ndarray
     order, exact_pairs, cost = 1, True, 1
 
     def take(self, rows: slice) -> Quadrature:
-        return Quadrature(self.method, self.n_nodes[rows], self.control_values[rows])
+        return Quadrature(self.integrator, self.n_nodes[rows], self.control_values[rows])
 
     def known_control(self, rows: ExplainedRows, rule: Tolerance) -> Estimate:
         return Estimate(self.control_values)
 
     def sample(self, pool: Pool, ends: np.ndarray, seeds: np.ndarray) -> Iterator[Contributions]:
-        method, d = self.method, len(self.method.columns)
-        whole = len(pool.table) <= method.block
+        integrator, d = self.integrator, len(self.integrator.columns)
+        whole = len(pool.table) <= integrator.block
         if whole:
-            factors, index = method.factors(pool.table)
+            factors, index = integrator.factors(pool.table)
         # Otherwise a batch has no more distinct rows than a block, nearly all of them sources.
-        for batch in gen_batches(len(ends), 16 * method.block if whole else method.block):
+        for batch in gen_batches(len(ends), 16 * integrator.block if whole else integrator.block):
             local = ends[batch]
             n_nodes = self.n_nodes[local[:, 1] - len(pool.sources)]
             if not whole:
                 rows, inverse = np.unique(local, return_inverse=True)
-                factors, index = method.factors(pool.table.take(rows))
+                factors, index = integrator.factors(pool.table.take(rows))
                 local = inverse.reshape(local.shape)
-            model, control = method.integrate(factors, index, local, n_nodes)
+            model, control = integrator.integrate(factors, index, local, n_nodes)
             pool.report(len(local))
             terms = np.tile(np.arange(d, dtype=np.int32), (len(local), 1))
             yield Contributions(
