@@ -1,23 +1,27 @@
 """Rerun section 6.2 of Fraiman, Gimenez and Svarc, *Feature Selection for Functional Data*.
 
-The paper's classifiers are functional additive models from R. Ours is the default of
-``MatchingError``.
+The paper's classifiers are functional additive models from R. Ours is linear discriminant analysis
+on ten functional principal components. Blinding is by neighbours.
 """
 
 import calendar
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import RepeatedKFold
+from sklearn.pipeline import make_pipeline
 
 from functional_select import (
     BlindingSelector,
     FunctionalLinearRegression,
+    FunctionalPCA,
     LocalAverages,
     MatchingError,
     OccupationMeasure,
@@ -29,6 +33,8 @@ from .selector_common import load, start
 
 Rows = Iterator[list[Any]]
 
+PaperSelector = partial(BlindingSelector, blinding="neighbors")
+CLASSIFIER = make_pipeline(FunctionalPCA(10), LinearDiscriminantAnalysis())
 GROWTH = {(1, 3): 21.94, (1, 5): 22.09, (2, 3): 4.75, (2, 5): 4.77}
 # in the order of product(r, N1, N0)
 PHONEME_SIZES = [4.93, 4.64, 4.68, 4.47, 5.02, 4.67, 4.79, 4.47]
@@ -41,11 +47,22 @@ TABLE_4 = {3: [0.0036, 0.0030, 0.0027, 0.0025], 5: [0.0044, 0.0030, 0.0029, 0.00
 MONTHS = {3: ["Nov", "Aug, Nov"], 5: ["Nov", "Jul, Nov"]}
 
 
+class OverallMatching(MatchingError):
+    """The paper's rule: the search stops on the overall error, whatever that of each class."""
+
+    def _errors_by_part(self, original: np.ndarray, blinded: np.ndarray) -> Any:
+        return None
+
+
 def growth(folder: Path, n_repeats: int) -> Rows:
     X, y, ages = load(folder, "growth")
     for (size, r), paper in GROWTH.items():
-        selector = BlindingSelector(
-            "matching", grid=ages, n_features_to_select=size, exhaustive_size=size, n_neighbors=r
+        selector = PaperSelector(
+            MatchingError(CLASSIFIER),
+            grid=ages,
+            n_features_to_select=size,
+            exhaustive_size=size,
+            n_neighbors=r,
         )
         figures, picks = [], Counter[str]()
         for train, test in RepeatedKFold(n_splits=4, n_repeats=n_repeats, random_state=0).split(X):
@@ -59,11 +76,11 @@ def growth(folder: Path, n_repeats: int) -> Rows:
 
 def phoneme(folder: Path, n_replicates: int) -> Rows:
     X, y, _ = load(folder, "phoneme")
-    model = MatchingError().fit(X[:250], y[:250]).estimator_
+    model = MatchingError(CLASSIFIER).fit(X[:250], y[:250]).estimator_
     settings = product([5, 10], [5, 10], [3, 6])
     for (r, n1, n0), size, error in zip(settings, PHONEME_SIZES, PHONEME_ERRORS, strict=True):
-        selector = BlindingSelector(
-            MatchingError(model), n_neighbors=r, n_candidates=n1, beam_width=n0
+        selector = PaperSelector(
+            OverallMatching(model), n_neighbors=r, n_candidates=n1, beam_width=n0
         )
         figures = []
         for seed in range(n_replicates):
@@ -79,7 +96,7 @@ class Weather:
     def __init__(self, folder: Path, degrees_of_freedom: float | None) -> None:
         self.X, _, self.days = load(folder, "temperature")
         y = np.log10(load(folder, "precipitation")[0].sum(axis=1))
-        self.model = FunctionalLinearRegression(grid=self.days)
+        self.model = FunctionalLinearRegression(40, grid=self.days)
 
         def excess(log_penalty: float) -> float:
             fitted = self.model.set_params(penalty=10**log_penalty).fit(self.X, y)
@@ -91,7 +108,7 @@ class Weather:
         self.to_paper = predicted.var() / np.mean(predicted**2)
 
     def best(self, features: Any, r: int, size: int) -> tuple[float, np.ndarray]:
-        selector = BlindingSelector(
+        selector = PaperSelector(
             ScalarRegressionError(self.model),
             features=features,
             grid=self.days,

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,22 @@ _FILES = {
     "growth": ("growth.csv", "sex"),
     "phoneme": ("phoneme.csv.gz", "class"),
     "tecator": ("tecator.csv", "fat"),
+    "protein": ("tecator.csv", "protein"),
+    "gasoline": ("gasoline.csv.gz", "octane"),
+    "soil": ("nirsoil.csv.gz", "nitrogen"),
+    "mayonnaise": ("mayonnaise.csv.gz", "oil"),
     "temperature": ("canadian_temperature.csv", "station"),
     "precipitation": ("canadian_precipitation.csv", "station"),
 }
 
 
-def start(description: str | None) -> argparse.Namespace:
-    """Read the command line, and keep libraries to one thread."""
+def start(description: str | None, **options: dict[str, Any]) -> argparse.Namespace:
+    """Read the command line, with any further ``options``, and keep libraries to one thread."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, required=True, help="the folder of the CSV files")
     parser.add_argument("--quick", action="store_true", help="fewer repeats and smaller sizes")
+    for name, settings in options.items():
+        parser.add_argument(f"--{name}", **settings)
     threadpool_limits(1)
     return parser.parse_args()
 

@@ -2,22 +2,25 @@
 
 import copy
 from dataclasses import dataclass
-from itertools import chain
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, check_scalar
+from sklearn.utils import check_random_state, check_scalar
 
 from fourier_shap._runtime import Verbose, map_chunks, progress_bar
 
-from ._neighbours import group_codes
-from ._objectives import MatchingError
-from ._selector import BlindingSelector
+from ._base import BaseBlindingSelector
+from ._data.exclusions import class_codes, group_codes
+from ._data.sample import Sample
+from ._features.base import Region, channel_numbers, grid_spans
+from ._models.objectives import read_objective
+
+_N_WINDOWS = 40  # the default width of a region goes so many times into the grid
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,47 @@ class Stability:
         The candidates picked on each resample.
     errors : ndarray of shape (n_resamples,)
         The ``error_`` of each selection.
+    regions : list of tuple
+        The place of each candidate, as in :class:`SelectionDisplay`.
+    channels : list of str
+        The names of the channels, if there are several.
     """
 
     supports: pd.DataFrame
     errors: np.ndarray
+    regions: list[Region]
+    channels: list[str]
 
     @property
     def frequencies(self) -> pd.Series:
         """The share of resamples that picked each candidate, by name."""
         return self.supports.mean().rename("frequency")
 
+    def by_region(self, width: float | None = None) -> pd.Series:
+        """Give the share of resamples with a pick in a window around each candidate, by name.
+
+        Neighbouring points stand in for each other, so a region can be picked every time though
+        none of its points is.
+
+        Parameters
+        ----------
+        width : float, default=None
+            The width of the window, in the grid's units. None is a fortieth of the grid.
+        """
+        centres, channels = grid_spans(self.regions).mean(axis=0), channel_numbers(self.regions)
+        placed = centres[np.isfinite(centres)]
+        if width is None:
+            width = np.ptp(placed) / _N_WINDOWS if len(placed) else 0.0
+        reach = check_scalar(width, "width", Real, min_val=0) / 2 * (1 + 1e-9)
+        hits = self.supports.to_numpy().copy()
+        for row in hits:
+            picks = np.flatnonzero(row)[:, None]
+            row |= ((abs(centres - centres[picks]) <= reach) & (channels == channels[picks])).any(0)
+        return pd.Series(hits.mean(axis=0), self.supports.columns, name="frequency")
+
 
 def selection_stability(
-    selector: BlindingSelector,
+    selector: BaseBlindingSelector,
     X: ArrayLike,
     y: Any = None,
     *,
@@ -58,13 +89,13 @@ def selection_stability(
     Parts are drawn without replacement: by whole groups if ``groups`` is given, and otherwise
     class by class under :class:`MatchingError`. As in ``fit``, a fitted model is used as it is,
     and an unfitted one is fitted on each part. The candidates are laid out once, on all curves,
-    unless they depend on ``y``: those are made anew on each part, and counted by name.
+    unless they need ``y``: those are made anew on each part, and counted by name.
 
     Parameters
     ----------
-    selector : BlindingSelector
+    selector : BlindingSelector or BlindingSelectorCV
         It is copied, and left unchanged.
-    X : array-like of shape (n_curves, n_points)
+    X : array-like of shape (n_curves, n_points) or (n_curves, n_channels, n_points)
         The curves.
     y : array-like, default=None
         Labels or responses.
@@ -95,60 +126,71 @@ def selection_stability(
     >>> selection_stability(BlindingSelector("pca"), curves, n_resamples=5).frequencies.to_dict()
     {'x0': 0.0, 'x1': 1.0, 'x2': 0.0}
     """
-    if not isinstance(selector, BlindingSelector):
+    if not isinstance(selector, BaseBlindingSelector):
         raise TypeError(f"selector must be a BlindingSelector; got {selector!r}.")
     check_scalar(n_resamples, "n_resamples", Integral, min_val=1)
     check_scalar(fraction, "fraction", Real, min_val=0, max_val=1, include_boundaries="right")
+    sample = Sample.read(X, y, groups, selector.grid)
     template = clone(selector).set_params(verbose=False, n_jobs=None)
     template.objective = selector.objective  # clone drops the fit of a model
-    reader = copy.copy(template)
-    curves = reader._learn_curves(X)
-    check_consistent_length(curves, y)
-    order = np.random.default_rng(0).permutation(len(curves))
-    decoy = reader._fit_features(curves, None if y is None else _safe_indexing(y, order))
-    # Candidates that a shuffle of y changes would carry every curve's label into each part.
-    if np.array_equal(reader._fit_features(curves, y), decoy) and reader.features_ is not None:
-        template.features = FrozenEstimator(reader.features_)
+    template.features = _laid_out(selector.features, sample)
 
-    units = np.arange(len(curves)) if groups is None else group_codes(groups, len(curves))
+    n_curves = len(sample.curves)
+    units = np.arange(n_curves) if groups is None else group_codes(groups, n_curves)
     strata = np.zeros(units.max() + 1, dtype=int)
-    by_class = isinstance(template._unfitted_objective(), MatchingError)
-    if by_class and groups is None and np.size(y) == len(curves):
-        strata = pd.factorize(np.ravel(y))[0]
-    job = _Job(template, reader._layout.dress(curves), y, groups, units, strata, fraction)
+    by_class = read_objective(selector.objective)._kind == "labels"
+    if by_class and groups is None and y is not None and np.size(y) == n_curves:
+        strata = class_codes(y)
+    job = _Job(template, sample, units, strata, fraction)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples).tolist()
 
-    picks, errors = [], []
+    fits = []
+    regions: dict[str, Region] = {}
     with progress_bar(verbose, "Resampling", n_resamples, "fit") as bar:
-        for picked, error in map_chunks(_select, job, seeds, n_jobs):
-            picks.append(picked)
-            errors.append(error)
+        for fit in map_chunks(_select, job, seeds, n_jobs):
+            regions.update(fit.regions)
+            fits.append(fit._replace(regions={}))
             bar.update()
-    names = list(dict.fromkeys(chain(reader.candidate_names_, *picks)))
-    supports = pd.DataFrame([np.isin(names, picked) for picked in picks], columns=names)
-    return Stability(supports, np.array(errors))
+    names = list(regions)
+    supports = pd.DataFrame([np.isin(names, fit.picked) for fit in fits], columns=names)
+    errors = np.array([fit.error for fit in fits])
+    return Stability(supports, errors, list(regions.values()), fits[0].channels)
 
 
-@dataclass(frozen=True)
-class _Job:
-    template: BlindingSelector
-    X: Any
-    y: Any
-    groups: Any
+def _laid_out(features: Any, sample: Sample) -> Any:
+    """Fit the candidates once on all curves, if that needs no ``y`` and so can leak none."""
+    if features is None:
+        return None
+    try:
+        return FrozenEstimator(sample._replace(y=None).fit_clone(features)[0])
+    except Exception:  # any other cause comes up again on the first part
+        return features
+
+
+class _Job(NamedTuple):
+    template: BaseBlindingSelector
+    sample: Sample
     units: np.ndarray  # of each curve: what is drawn as a whole
     strata: np.ndarray  # of each unit
     fraction: float
 
 
-def _select(job: _Job, seed: int) -> tuple[np.ndarray, float]:
+class _Fit(NamedTuple):
+    picked: np.ndarray
+    error: float
+    regions: dict[str, Region]
+    channels: list[str]
+
+
+def _select(job: _Job, seed: int) -> _Fit:
     rng = np.random.default_rng(seed)
     drawn = []
     for stratum in np.unique(job.strata):
         members = np.flatnonzero(job.strata == stratum)
         drawn.append(rng.choice(members, int(np.ceil(job.fraction * len(members))), replace=False))
-    rows = np.flatnonzero(np.isin(job.units, np.concatenate(drawn)))
-    X, y, groups = (
-        None if data is None else _safe_indexing(data, rows) for data in (job.X, job.y, job.groups)
-    )
-    selector = copy.copy(job.template).set_params(random_state=seed).fit(X, y, groups)
-    return selector.get_feature_names_out(), selector.error_
+    part = job.sample.take(np.flatnonzero(np.isin(job.units, np.concatenate(drawn))))
+    selector = copy.copy(job.template).set_params(random_state=seed)
+    selector.fit(part.layout.to_container(part.curves), part.y, part.groups)
+    candidates = selector._candidates
+    regions = dict(zip(candidates.names, candidates.regions, strict=True))
+    return _Fit(selector.get_feature_names_out(), selector.error_, regions, candidates.channels)

@@ -22,6 +22,17 @@ def neighbour_weights(table, curves, r, *, groups=None, include_self=False, stan
     return (closer + tied * share) / r
 
 
+def linear_blinding(table, curves, *, groups=None, include_self=False):
+    """Refit least squares for each curve, without it, its copies and its group."""
+    design, blinded = np.c_[np.ones(len(table)), table], np.empty(curves.shape)
+    for row in range(len(curves)):
+        others = include_self | (curves != curves[row]).any(axis=1)
+        if groups is not None:
+            others &= groups != groups[row]
+        blinded[row] = design[row] @ np.linalg.lstsq(design[others], curves[others])[0]
+    return blinded
+
+
 def error(kind, model, curves, blinded):
     """Give the rescaled objective, as the paper writes it but centred."""
     if kind == "matching":
@@ -45,6 +56,23 @@ def all_errors(kind, model, curves, size, r, **options):
 
 def walks(n_curves=60, n_points=8, seed=0):
     return np.random.default_rng(seed).normal(size=(n_curves, n_points)).cumsum(axis=1)
+
+
+def spectra(n_curves=150, n_points=100, seed=0):
+    """Give small, broad peaks on a baseline that dwarfs them, as in raw absorbances."""
+    rng, grid = np.random.default_rng(seed), np.linspace(0, 1, n_points)
+    peaks = np.exp(-(((grid - np.linspace(0, 1, 16)[:, None]) / 0.1) ** 2))
+    baseline = rng.normal(3, 0.5, (n_curves, 1)) + rng.normal(0, 0.1, (n_curves, 1)) * grid
+    noise = rng.normal(0, 1e-5, (n_curves, n_points))
+    return baseline + rng.normal(0, 0.01, (n_curves, 16)) @ peaks + noise
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def picks(selector):
+    return selector.get_support(indices=True).tolist()
 
 
 def target(kind, curves, points=(2, 5)):

@@ -1,5 +1,7 @@
 """Errors and best subsets equal those of the plain version."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,14 +14,15 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
 
+import functional_select as fs
 from functional_select import (
-    BlindingSelector,
     FunctionalRegressionError,
     MatchingError,
     PCAError,
     ScalarRegressionError,
 )
-from functional_select._neighbours import Kinship, Neighbours
+from functional_select._blinding.neighbours import Neighbours
+from functional_select._data.exclusions import Exclusions
 
 NOT_AFFINE = {
     "matching": MatchingError(SVC()),
@@ -27,6 +30,9 @@ NOT_AFFINE = {
     "scalar_regression": ScalarRegressionError(KernelRidge(kernel="rbf", gamma=0.02)),
     "functional_regression": FunctionalRegressionError(KernelRidge(kernel="rbf", gamma=0.02)),
 }
+
+
+BlindingSelector = partial(fs.BlindingSelector, blinding="neighbors")
 
 
 def assert_best(selector, kind, curves, **options):
@@ -101,29 +107,29 @@ def test_kernel_on_awkward_candidates(size, shape):
         table = table.round()
     elif shape == "mostly zero":
         table[rng.random(500) < 0.8] = 0
-    neighbours = Neighbours.of(table, Kinship.of(curves, groups, False), 5, True)
+    neighbours = Neighbours.of(table, Exclusions.of(curves, groups, False), 5, True)
     rows = rng.permutation(500)[:300]
-    found = neighbours.average(curves, np.arange(size)[None], rows)[0]
+    found = neighbours.leave_out(curves, np.arange(size)[None])([0], rows)[0]
     expected = neighbour_weights(table, curves, 5, groups=groups)[rows] @ curves
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("include_self", [False, True])
-def test_crowds_of_tied_curves(monkeypatch, include_self):
+def test_large_tie_groups(monkeypatch, include_self):
     rng = np.random.default_rng(0)
     curves = rng.normal(size=(200, 3))
     curves[:20] = curves[20:40]
     table = rng.poisson(0.7, (200, 4)) + rng.normal(0, 1e-15, (200, 4))
     table[:, 3] += (rng.random(200) < 0.1) * rng.normal(0, 2e-5, 200)  # almost, not quite, tied
     groups = None if include_self else rng.integers(30, size=200)
-    monkeypatch.setattr("functional_select._crowds.CROWD", 10)
-    neighbours = Neighbours.of(table, Kinship.of(curves, groups, include_self), 5, True)
-    assert neighbours.crowded.all()
+    monkeypatch.setattr("functional_select._blinding.ties.LARGE_GROUP", 10)
+    neighbours = Neighbours.of(table, Exclusions.of(curves, groups, include_self), 5, True)
+    assert neighbours.tied.all()
     for subset in ([0], [3], [0, 1], [1, 2, 3]):
         weights = neighbour_weights(
             table[:, subset], curves, 5, groups=groups, include_self=include_self
         )
-        found = neighbours.average(curves, np.array([subset]), np.arange(200))[0]
+        found = neighbours.leave_out(curves, np.array([subset]))([0], np.arange(200))[0]
         np.testing.assert_allclose(found, weights @ curves, atol=1e-9)
 
 

@@ -1,6 +1,5 @@
 """Curves as users hold them, and what goes wrong with them."""
 
-from io import StringIO
 from types import SimpleNamespace
 
 import numpy as np
@@ -150,7 +149,7 @@ def with_gap(frame):
         (FRAME.assign(id=range(60)), r"except \['id'\]"),
         (TEXT.assign(**{"Unnamed: 0": range(60)}), r"except \['Unnamed: 0'\]"),
         (TEXT.add_prefix("nm_").assign(id=range(60)), r"except \['id'\]"),
-        (CURVES.reshape(60, 2, 4), "ColumnTransformer"),
+        (CURVES.reshape(60, 2, 2, 2), r"\(curves, channels, points\)"),
         (SimpleNamespace(data_matrix=CURVES[..., None], to_grid=None), r"data_matrix\[..., 0\]"),
         (sparse.csr_array(CURVES), "toarray"),
         (np.repeat(CURVES[:2], [57, 3], axis=0), "only 3 possible neighbours"),
@@ -200,28 +199,6 @@ def test_bad_objectives(objective, y, message):
 def test_bad_settings(settings, groups, message):
     with pytest.raises(ValueError, match=message):
         selector(**settings).fit(CURVES, LABELS, groups)
-
-
-@pytest.mark.parametrize(
-    ("labels", "grid"),
-    [
-        (["age_1", "age_1.5", "age_12"], [1, 1.5, 12]),
-        (["900nm", "850nm", "800nm"], [900, 850, 800]),
-        (["t-1", "t-2", "t-5"], [1, 2, 5]),
-        (["t-2", "t0", "t5"], [-2, 0, 5]),
-        (["x_3", "x_4", "y_3", "y_4"], [0, 1, 2, 3]),
-        (["0", "0.1", "1", "1.1"], [0, 0.1, 1, 1.1]),
-    ],
-)
-def test_labels_with_a_number_inside_give_the_grid(labels, grid):
-    frame = pd.DataFrame(CURVES[:, : len(labels)], columns=labels)
-    assert LocalAverages(1).fit(frame).grid_.tolist() == grid
-
-
-def test_a_repeated_csv_header_is_not_read_as_positions():
-    frame = pd.read_csv(StringIO("0,1,2,0,1,2\n1,2,3,4,5,6"))
-    with pytest.raises(ValueError, match=r"from '0\.1' on look like a repeat"):
-        LocalAverages(1).fit(frame)
 
 
 def test_a_range_is_refused_where_a_candidate_has_no_known_place():

@@ -60,3 +60,18 @@ def test_functional_model_recovers_its_surface():
     model.fit(curves, responses)
     assert np.linalg.norm(model.coef_ - beta) < 0.05 * np.linalg.norm(beta)
     np.testing.assert_allclose(model.intercept_, s, atol=0.01)
+
+
+@pytest.mark.parametrize("n_components", [3, 0.99])
+@pytest.mark.parametrize("kind", ["walks", "noise", "low rank"])
+def test_components_of_a_large_table(n_components, kind):
+    curves = {
+        "walks": walks(600, 700),
+        "noise": np.diff(walks(420, 451)),
+        "low rank": walks(600, 2) @ walks(2, 700, seed=1),
+    }[kind]
+    root = np.sqrt(np.r_[0.5, np.ones(curves.shape[1] - 2), 0.5])
+    expected = PCA(n_components, svd_solver="full").fit_transform(curves * root)
+    expected = expected[:, expected.std(axis=0) > 1e-6]
+    found = FunctionalPCA(n_components).fit_transform(curves)
+    np.testing.assert_allclose(abs(found), abs(expected), atol=1e-5)

@@ -2,7 +2,9 @@
 
 import copy
 import multiprocessing
+import os
 import pickle
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,6 +82,21 @@ def test_dask_workers():
         executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(executed.values()) >= 3
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_the_kernels_run_uncompiled():
+    script = """
+import numpy as np, functional_select as fs
+curves = np.random.default_rng(0).normal(size=(40, 5)).cumsum(axis=1).round(1)
+selector = fs.BlindingSelector("matching", blinding="neighbors", n_features_to_select=2)
+selector.fit(curves, curves[:, 1] > curves[:, 3], groups=np.arange(40) // 2)
+result = str([selector.path_.to_numpy().tolist(), selector.blind(curves).round(9).tolist()])
+"""
+    compiled = {}
+    exec(script, compiled)
+    command = [sys.executable, "-c", script + "print(result)"]
+    env = {**os.environ, "NUMBA_DISABLE_JIT": "1"}
+    assert subprocess.check_output(command, env=env, text=True).strip() == compiled["result"]
 
 
 def test_progress(capsys):

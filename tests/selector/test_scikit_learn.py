@@ -30,10 +30,20 @@ OTHERS = [
     fs.FunctionOnFunctionRegression(),
     fs.BlindingSelector("matching", n_features_to_select=1),
     fs.BlindingSelector(fs.ScalarRegressionError(), n_features_to_select=1),
+    fs.BlindingSelectorCV("scalar_regression", cv=2, max_features=2, blinding="linear"),
 ]
+pytestmark = pytest.mark.filterwarnings("ignore:The model has no skill")
 
 
-@estimator_checks.parametrize_with_checks(TRANSFORMERS + OTHERS)
+def expected_failures(estimator):
+    if getattr(estimator, "features", "") is None:
+        return {"check_estimators_nan_inf": "transform accepts NaN in a point that it drops"}
+    return {}
+
+
+@estimator_checks.parametrize_with_checks(
+    TRANSFORMERS + OTHERS, expected_failed_checks=expected_failures
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -25,6 +25,7 @@ from functional_select import (
 )
 
 
+@pytest.mark.filterwarnings("ignore:The model has no skill")
 @pytest.mark.parametrize("kind", KINDS)
 def test_planted_points_are_found_more_often_as_the_sample_grows(kind):
     objective = {
@@ -33,7 +34,9 @@ def test_planted_points_are_found_more_often_as_the_sample_grows(kind):
         "scalar_regression": ScalarRegressionError(LinearRegression()),
         "functional_regression": FunctionalRegressionError(LinearRegression()),
     }[kind]
-    selector = BlindingSelector(objective, n_features_to_select=2, exhaustive_size=2)
+    selector = BlindingSelector(
+        objective, blinding="neighbors", n_features_to_select=2, exhaustive_size=2
+    )
 
     def hits(n_curves):
         count = 0
@@ -51,13 +54,14 @@ def test_planted_points_are_found_more_often_as_the_sample_grows(kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("n_candidates", [None, 3])
 @pytest.mark.parametrize("derived", [False, True])
-def test_invariance(kind, n_candidates, derived):
+@pytest.mark.parametrize("blinding", ["neighbors", "linear"])
+def test_invariance(kind, n_candidates, derived, blinding):
     curves, grid = walks(90, 14).round(1), np.arange(14.0) ** 1.3
     y = target(kind, curves)
     features = make_union(PointValues(), OccupationMeasure(4), UpCrossings(3)) if derived else None
     selector = BlindingSelector(
         kind, features=features, grid=grid, n_features_to_select=3, n_candidates=n_candidates
-    )
+    ).set_params(blinding=blinding)
     expected = clone(selector).fit(curves, y)
 
     def check(X, y, **settings):
@@ -83,7 +87,7 @@ def test_the_split_into_tasks_does_not_matter(monkeypatch):
     curves = walks(100, 20)
     selector = BlindingSelector("matching", n_features_to_select=4, exhaustive_size=2)
     expected = selector.fit(curves, target("matching", curves)).path_
-    monkeypatch.setattr("functional_select._scorer._CALL_SECONDS", 3e-4)
+    monkeypatch.setattr("functional_select._search.scorer.Scorer.task_size", lambda *_: 7)
     found = selector.set_params(n_jobs=2).fit(curves, target("matching", curves)).path_
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
 
@@ -96,8 +100,8 @@ def test_stops_at_the_first_size_under_tol():
 
 
 def test_an_unreachable_tol_warns_and_keeps_the_best():
-    with pytest.warns(ConvergenceWarning, match="No subset of up to 8"):
-        selector = BlindingSelector("pca", tol=0).fit(walks())
+    with pytest.warns(ConvergenceWarning, match="No subset of up to 8.*blinding='outputs'"):
+        selector = BlindingSelector("pca", tol=0, blinding="neighbors").fit(walks())
     assert not selector.converged_
     assert selector.error_ == selector.path_["error"].min()
 
@@ -117,7 +121,8 @@ def test_repeated_measurements_do_not_vouch_for_each_other():
     selector = BlindingSelector(
         ScalarRegressionError(lambda X: X[:, 0]), n_features_to_select=2, exclude="x0"
     )
-    assert selector.fit(curves).error_ < 0.01
+    assert selector.fit(curves, groups=np.arange(240)).error_ < 0.01
+    assert selector.fit(curves).error_ > 1
     assert selector.fit(curves, groups=[f"s{index}" for index in specimen]).error_ > 1
 
 
@@ -175,7 +180,9 @@ def test_an_objective_with_its_own_loss():
             return abs(original - blinded)
 
     curves = walks()
-    selector = BlindingSelector(Absolute(), n_features_to_select=1).fit(curves)
+    selector = BlindingSelector(Absolute(), blinding="neighbors", n_features_to_select=1).fit(
+        curves
+    )
     values = curves[:, 3]
     expected = abs(selector.blind(curves)[:, 3] - values).sum() / abs(values - values.mean()).sum()
     assert selector.support_[3]
@@ -225,6 +232,7 @@ def test_stability_keeps_groups_whole_and_bands_fixed():
     assert list(result.supports) == list(OccupationMeasure(4).fit(curves).get_feature_names_out())
 
 
+@pytest.mark.filterwarnings("ignore:The model has no skill")
 def test_stability_does_not_leak_labels_through_supervised_features():
     noise, labels = np.random.default_rng(0).normal(size=(60, 300)), np.arange(60) % 2
     selector = BlindingSelector("matching", features=SelectKBest(k=3), n_features_to_select=2)

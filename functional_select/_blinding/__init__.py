@@ -1,0 +1,1 @@
+"""Blinders, which estimate conditional means given many subsets of the candidates."""

@@ -1,0 +1,1 @@
+"""Curves as users hold them: containers, positions, and which curves repeat each other."""

@@ -1,0 +1,1 @@
+"""Plots. Each display keeps its numbers, and imports matplotlib only when it draws."""

@@ -1,0 +1,1 @@
+"""The candidates: families of features, their names and their places."""

@@ -1,0 +1,1 @@
+"""What blinding must preserve: objectives, their default models, and routes to the outputs."""
