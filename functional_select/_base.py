@@ -142,13 +142,13 @@ class BaseBlindingSelector(SelectorMixin, CurveEstimator):
 
     @cached_property
     def scores_(self) -> np.ndarray:
-        """The most error that each candidate removes in the place of one of the picks."""
+        """The error that each candidate removes in the place of the pick it most resembles."""
         check_is_fitted(self)
         pool, target = self._scorer.pool, self._scorer.target
         target.check_unchanged()
         table = _pooled(self._candidates.table(target.curves), pool)
         blinder = self._make_blinders(table)[self.blinding_]
-        gains = importances(replace(self._scorer, blinder=blinder), self._subset)
+        gains = importances(replace(self._scorer, blinder=blinder), self._subset, table)
         scores = np.zeros(len(self.support_))
         is_member = pool.members < len(pool.columns)
         scores[pool.columns[pool.members[is_member]]] = gains.repeat(is_member.sum(axis=1))

@@ -93,8 +93,8 @@ class BlindingSelector(BaseBlindingSelector):
     picks_ : list of str
         The names of the selected candidates, or of their ``feature_groups``.
     scores_ : ndarray of shape (n_all_candidates,)
-        An importance curve: the most error that each candidate removes in the place of one of the
-        picks. It is computed when first read, and is 0 for excluded candidates.
+        An importance curve: the error that each candidate removes in the place of the pick that it
+        most resembles. It is computed when first read, and is 0 for excluded candidates.
     blinding_ : str
         The blinding that chose the picks, and that :meth:`blind` and :meth:`score` use.
     error_ : float

@@ -186,8 +186,9 @@ class ImportanceDisplay:
             panel.collections[0].set(color="0.8")
             own = (channels == index) & np.isfinite(centres)
             best = pd.Series(self.scores[own]).groupby(centres[own]).max()
-            twin = panel.twinx()
+            limits, twin = panel.get_xlim(), panel.twinx()
             self.lines_ += twin.plot(*along_grid(best.index.to_numpy(), best.to_numpy()), "C3")
+            twin.set_xlim(limits)
             twin.set_ylim(0, 1.05 * self.scores.max() or 1)
             twin.set_ylabel("Error removed", color="C3")
         return self

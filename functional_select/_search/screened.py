@@ -38,7 +38,8 @@ class ScreenedSearch(BeamSearch):
         return self.size == 0 if self.takes_hints else super()._is_exhaustive()
 
     def _grow(self, hints: list[Subset]) -> None:
-        found = self._best_additions(np.array(self.parents or [self.pool.forced], dtype=np.intp))
+        stems = np.array(self.parents) if self.parents else self.pool.forced[None]
+        found = self._best_additions(stems.astype(np.intp))
         if 1 < self.size <= _SEEDED_SIZE:
             found |= self._descend(self._best_additions(self._seeds()))
         self._score_new(found, hints if self.takes_hints else [])
