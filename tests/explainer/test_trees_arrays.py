@@ -160,6 +160,18 @@ def test_sampled_values_meet_the_tolerance_with_honest_errors(kind, order, sampl
     assert np.sqrt(np.mean(np.square(errors))) < 0.05
 
 
+@pytest.mark.parametrize("kind", ["one tree", "rare rows"])
+def test_sampled_matrices_meet_the_tolerance_as_a_whole(kind, sampling):
+    trees, background, rows = deep_forest(kind)
+    method, rows = sampling(trees, background), np.r_[rows, background[10:30]]
+    truth, allowed = method.matrices(rows, exactly)[0], within(0.05, 0)
+    matrices, variance = method.matrices(rows, allowed)
+    assert (variance.mean(axis=(1, 2)) <= allowed(matrices)).all()
+    assert 0.5 < ((matrices - truth) ** 2).sum() / variance.sum() < 2
+    totals = trees.scores(rows) - method.expected_value
+    np.testing.assert_allclose(matrices.sum(axis=(1, 2)), totals, rtol=0, atol=1e-10)
+
+
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_a_rows_values_depend_on_neither_its_batch_nor_the_jobs(backend, sampling):
     trees, background, _ = deep_forest("rare rows")

@@ -105,9 +105,9 @@ class Pairs:
         rows: Rows,
         out: np.ndarray,
         totals: np.ndarray | None,
-        is_enough: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        is_enough: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     ) -> np.ndarray:
-        """Add to ``out``, sampling until ``is_enough(values, variance)``, and give the variance.
+        """Add to ``out``, until ``is_enough(row numbers, values, variance)``; give the variance.
 
         Values of order 1 are made to add up to ``totals`` (n_scores, n_rows).
         """
@@ -123,7 +123,7 @@ class Pairs:
                 values += self.shares * gap
                 variance = self._closed(variance, moments.cross / (2 * n_pairs) ** 2, gap)
             variance += _UNSEEN * self.shares * variance.sum(axis=players, keepdims=True)
-            done = is_enough(values, variance)
+            done = is_enough(active, values, variance)
             out[..., active[done]] = values[..., done]
             result[..., active[done]] = variance[..., done]
             active, moments = active[~done], moments.take(~done)

@@ -10,6 +10,7 @@ from sklearn.utils import gen_batches
 
 from ..._models.trees import Trees
 from ..._runtime import map_chunks
+from ..._shapley import lay_out
 from .background import Background
 from .pairs import Pairs
 from .product import Products, count_products
@@ -18,6 +19,8 @@ from .tables import MAX_SLOTS, Tables, n_tables
 from .terms import Terms, find_terms
 
 Allowed = Callable[[np.ndarray], np.ndarray]
+# Values, and their variances unless they are exact.
+Result = tuple[np.ndarray, np.ndarray | None]
 
 # Entries of the tables of one order: 256 MB.
 _MAX_ENTRIES = 2**25
@@ -31,6 +34,8 @@ _BLOCK_VALUES, _BLOCK_STEPS = 2**21, 2**26
 _FEW_ROWS = 32
 # The whole background is used if it is at most this many times the work of a first sample.
 _ABOUT_AS_CHEAP = 2
+# The SHAP values in a matrix are far cheaper to sample than its pairs, so they get little variance.
+_MAIN_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class _Plan:
     """What explains the terms, for one order."""
 
     order: int
+    n_players: int  # with the null player
     tables: list[Tables]
     deep: Pairs | Products | None
     exact: bool
@@ -92,33 +98,48 @@ class TreeShap:
 
     def explain(
         self, inputs: np.ndarray, order: int, allowed: Allowed, n_jobs: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+    ) -> Result:
         """Give values (n_rows, n_players, n_scores) and, if any is sampled, their variances.
 
         With ``order=2`` they are (n_rows, n_players, n_players, n_scores), with the Shapley
         interaction index above the diagonal. ``allowed(values)`` gives the most that each row's
         variance, averaged over the players, may be for each score. Zeros ask for exact values.
         """
+        return self._explain(inputs, order, allowed, n_jobs, None)
+
+    def matrices(self, inputs: np.ndarray, allowed: Allowed, n_jobs: int | None = None) -> Result:
+        """Give shap's interaction matrices and any variances. ``allowed`` judges a whole matrix."""
+        main = self.explain(inputs, 1, partial(_part_of, _MAIN_SHARE, allowed), n_jobs)
+        return _as_matrices(self._explain(inputs, 2, allowed, n_jobs, main), main)
+
+    def _explain(
+        self,
+        inputs: np.ndarray,
+        order: int,
+        allowed: Allowed,
+        n_jobs: int | None,
+        main: Result | None,
+    ) -> Result:
         self.trees.check_width(inputs)
         if order not in self._plans:  # threads that race here make equal plans
             self._plans[order] = self._make_plan(order)
         plan, shape = self._plans[order], (*[self.n_players] * order, self.trees.n_scores)
         is_sampled = not plan.exact and bool(np.any(allowed(np.ones((1, *shape)))))
-        work = _Work(self.trees, plan, self.n_players, self.expected_value)
-        rule = allowed if is_sampled else None
+        work = _Work(self.trees, plan, self.expected_value, allowed if is_sampled else None)
         if len(inputs) <= min(plan.block_rows, _FEW_ROWS):
-            return work.explain(inputs, rule)
+            return work.explain((inputs, main))
         values = np.empty((len(inputs), *shape))
         variance = np.empty_like(values) if is_sampled else None
         n_shares = effective_n_jobs(n_jobs)
         n_blocks = -(-len(inputs) // (plan.block_rows * n_shares)) * n_shares
         blocks = list(gen_batches(len(inputs), -(-len(inputs) // n_blocks)))
-        chunks = (inputs[block] for block in blocks)
-        results = map_chunks(partial(_Work.explain, allowed=rule), work, chunks, n_jobs)
-        for block, result in zip(blocks, results, strict=True):
-            values[block] = result[0]
+        chunks = [(inputs[block], main and _take(main, block)) for block in blocks]
+        for block, found in zip(
+            blocks, map_chunks(_Work.explain, work, chunks, n_jobs), strict=True
+        ):
+            values[block] = found[0]
             if variance is not None:
-                variance[block] = result[1]
+                variance[block] = found[1]
         return values, variance
 
     def _make_plan(self, order: int) -> _Plan:
@@ -143,7 +164,8 @@ class TreeShap:
         mean = None if isinstance(deep, Pairs) else _mean(parts, reaches, self.trees.n_scores)
         n_values = (self.n_players + 1) ** order * self.trees.n_scores + self.trees.n_columns
         most = min(_BLOCK_VALUES // n_values, _BLOCK_STEPS // max(map(len, parts), default=1))
-        return _Plan(order, tables, deep, exact, mean, int(np.clip(most, 1, _BLOCK_ROWS)))
+        block_rows = int(np.clip(most, 1, _BLOCK_ROWS))
+        return _Plan(order, self.n_players + 1, tables, deep, exact, mean, block_rows)
 
 
 @dataclass(frozen=True)
@@ -152,31 +174,53 @@ class _Work:
 
     trees: Trees
     plan: _Plan
-    n_players: int
     expected_value: np.ndarray
+    allowed: Allowed | None  # None for exact values
 
-    def explain(
-        self, inputs: np.ndarray, allowed: Allowed | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        order, deep = self.plan.order, self.plan.deep
+    def explain(self, chunk: tuple[np.ndarray, Result | None]) -> Result:
+        """Take inputs and, if it is whole matrices that are judged, their SHAP values."""
+        (inputs, main), order, deep = chunk, self.plan.order, self.plan.deep
         rows = Rows(self.trees, np.array(inputs.T, np.float64, order="C"))
-        out = np.zeros((self.trees.n_scores, *[self.n_players + 1] * order, len(rows)))
+        out = np.zeros((self.trees.n_scores, *[self.plan.n_players] * order, len(rows)))
         for table in self.plan.tables:
             table.add(order, rows.left(table.terms), out)
         if isinstance(deep, Products):
             deep.add(rows, out)
-        elif deep is not None and allowed is None:
+        elif deep is not None and self.allowed is None:
             deep.add_exact(rows, out)
-        elif deep is not None and allowed is not None:
+        elif deep is not None and self.allowed is not None:
             totals = (self.trees.scores(inputs) - self.expected_value).T if order == 1 else None
-            variance = deep.add_sampled(rows, out, totals, partial(_is_enough, allowed))
+            variance = deep.add_sampled(rows, out, totals, partial(_is_enough, self.allowed, main))
             return _rows_first(out), _rows_first(variance)
         return _rows_first(out), None
 
 
-def _is_enough(allowed: Allowed, values: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    mean = _rows_first(variance).mean(axis=tuple(range(1, variance.ndim - 1)))
-    return (mean <= allowed(_rows_first(values))).all(axis=1)
+def _is_enough(
+    allowed: Allowed, main: Result | None, rows: np.ndarray, *estimate: np.ndarray
+) -> np.ndarray:
+    found: Result = _rows_first(estimate[0]), _rows_first(estimate[1])
+    values, variance = found if main is None else _as_matrices(found, _take(main, rows))
+    assert variance is not None
+    return (variance.mean(axis=tuple(range(1, values.ndim - 1))) <= allowed(values)).all(axis=1)
+
+
+def _part_of(share: float, allowed: Allowed, values: np.ndarray) -> np.ndarray:
+    return share * allowed(values)
+
+
+def _take(result: Result, rows: np.ndarray | slice) -> Result:
+    return result[0][rows], None if result[1] is None else result[1][rows]
+
+
+def _as_matrices(pairs: Result, main: Result) -> Result:
+    """Lay out interaction indices and SHAP values, in the former's place."""
+    matrices, variance = lay_out(pairs[0], main[0]), pairs[1]
+    if variance is None and main[1] is None:
+        return matrices, None
+    variance = np.zeros_like(matrices) if variance is None else variance
+    variance, diagonal = (variance + variance.swapaxes(1, 2)) / 4, np.arange(matrices.shape[1])
+    variance[:, diagonal, diagonal] = variance.sum(axis=2) + (0 if main[1] is None else main[1])
+    return matrices, variance
 
 
 def _rows_first(out: np.ndarray) -> np.ndarray:
