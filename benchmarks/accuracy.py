@@ -52,7 +52,7 @@ def measure(folder: Path) -> Iterator[list[Any]]:
                     covered = np.mean(
                         np.abs(result.values - truth.values) <= 1.96 * result.error_std + 1e-9
                     )
-                    sampling = f", {covered:.0%}" if result.error_std.max() > 1e-3 else ""
+                    sampling = f", {covered:.0%}" if result.error_std.any() else ""
                     cells.append(f"{truth.error_of(result.values):.2%}{sampling}")
             yield [f"{table}/{kind}/{output}", *cells]
 

@@ -41,6 +41,11 @@ class Loss:
 
     def expected(self, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Give each explained row's mean loss over the background."""
+        if self.function is _squared_error:  # as labels seldom repeat, use E(y - f)² = bias² + var
+            mean, rows = weights @ outputs, np.arange(len(self.labels))
+            return (
+                self(rows, np.tile(mean, (len(rows), 1))) + (weights @ (outputs - mean) ** 2).mean()
+            )
         cells = pd.DataFrame(self.labels.reshape(len(self.labels), -1))
         kinds = cells.groupby(list(cells), sort=False).ngroup().to_numpy()
         first = np.unique(kinds, return_index=True)[1]

@@ -15,6 +15,7 @@ from .._data.tables import Table
 _N_MIXTURES = 48
 N_PLAIN = 8
 _N_UNUSUAL = 64
+_OUTLIER = 1000  # times the usual distance from the median
 _SCANNED_ROWS = 2**14
 # Shares of an output's spread: what rounding may reach, and what counts as another output.
 _MOST_ROUNDING, _DIFFERENT = 1e-4, 1e-6
@@ -44,8 +45,8 @@ class Fingerprint:
 
     def differs(self, first: np.ndarray, second: np.ndarray, rounding: float = 0) -> np.ndarray:
         """Mark the rows whose outputs differ by more than rounding, a share of their size."""
-        size = np.maximum(np.abs(self.outputs).max(axis=0), np.abs(second))
-        slack = _DIFFERENT * np.ptp(self.outputs, axis=0) + max(rounding, self._digits) * size
+        spread, size = self._scales
+        slack = _DIFFERENT * spread + max(rounding, self._digits) * np.maximum(size, np.abs(second))
         return (np.abs(first - second) > slack).any(axis=1)
 
     def agrees(self, first: np.ndarray, second: np.ndarray, rounding: float = 0) -> bool:
@@ -59,9 +60,9 @@ class Fingerprint:
         backwards = np.arange(len(before))[::-1]
         parts = [part for part in np.split(backwards, [3, 10]) if len(part)]
         again = np.concatenate([call(self.rows.take(part)) for part in parts])[::-1]
-        moved, size = np.abs(again - before).max(axis=0), np.abs(before).max(axis=0)
-        spread = np.ptp(before, axis=0)
-        limit = np.maximum(_MOST_ROUNDING * spread, self._digits * size.max())
+        moved, (spread, size) = np.abs(again - before), self._scales
+        largest = np.maximum(np.abs(before).max(axis=1, keepdims=True), size.max())
+        limit = np.maximum(_MOST_ROUNDING * spread, self._digits * largest)
         if (moved > limit).any():
             if (np.abs(call(self.rows) - before) > limit).any():
                 raise ValueError(
@@ -75,7 +76,20 @@ class Fingerprint:
                     f"batch, by up to {moved.max():.3g}. It must return one output for each row, "
                     "in their order, from that row alone."
                 )
-        return 8 * moved + 16 * np.finfo(float).eps * size
+        return 8 * (moved * self._ordinary).max(axis=0) + 16 * np.finfo(float).eps * size
+
+    @cached_property
+    def _ordinary(self) -> np.ndarray:
+        """Mark the outputs that are no outliers, whose size would hide everything else."""
+        distance = np.abs(self.outputs - np.median(self.outputs, axis=0))
+        usual = np.quantile(distance, 0.75, axis=0)
+        return (distance <= _OUTLIER * usual) | (usual == 0)
+
+    @cached_property
+    def _scales(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the spread and the size of each output."""
+        kept = np.where(self._ordinary, self.outputs, np.median(self.outputs, axis=0))
+        return np.ptp(kept, axis=0), np.abs(kept).max(axis=0)
 
     @property
     def _all_alike(self) -> bool:

@@ -64,6 +64,7 @@ class Game:
         self.n_outputs, self.fingerprint = outputs.shape[1], Fingerprint(index, probes, outputs)
         self._refuse_past_limits(len(data))
         self.opened = open_model(self.model, data, self.fingerprint)
+        self.n_evals += len(probes) * (self.opened.tail is not self.model)  # its own check
         if self._checks_at_fit and self.opened.structure is None:
             _ = self.noise  # which refuses a random model
 

@@ -55,13 +55,16 @@ def test_squared_error_and_a_loss_of_ones_own(own, opaque):
     function = (lambda y, p: np.abs(y - p)) if own else (lambda y, p: (y - p) ** 2)
     explainer = FourierShapExplainer((lambda X: ridge.predict(X)) if opaque else ridge).fit(data)
     found = explainer.explain_loss(data[:8], y[:8], function if own else "auto")
-    values, _ = truth_of(lambda label, Z: function(label, ridge.predict(Z)), data, data[:8], y[:8])
+    values, base = truth_of(
+        lambda label, Z: function(label, ridge.predict(Z)), data, data[:8], y[:8]
+    )
     assert relative_error(found.values, values) < 0.025
+    assert_allclose(found.base_values, base)
     assert not found.values[:, 4].any()
 
 
 def test_it_is_the_game_of_tree_explainers_log_loss():
-    """That rescales each pair of rows' margins, which is exact when no more than one feature differs."""
+    """That rescales the margins of a pair of rows, which is exact if one feature differs."""
     data = np.tile(normal_rows(1, 4), (40, 1))
     data[:, 2], train = np.linspace(-2, 2, 40), normal_rows(300, 4)
     model = xgboost.XGBClassifier(n_estimators=10, n_jobs=1).fit(train, bumpy(train) > 0)

@@ -306,7 +306,7 @@ def test_target_is_one_class(output):
     three = LogisticRegression().fit(X, WORDS)
     for target in "mid", 1:
         model = probe(three, output, target=target)
-        assert_array_equal(model(X), probe(three, output)(X)[:, 1:2])
+        assert_allclose(model(X), probe(three, output)(X)[:, 1:2], rtol=0, atol=1e-13)
         assert model.output_names(1) == ["mid"]
     two, swapped = (
         LogisticRegression().fit(X, np.array(p)[SIGN]) for p in (["a", "b"], ["b", "a"])

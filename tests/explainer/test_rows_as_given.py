@@ -129,3 +129,21 @@ def test_rounding_does_not_make_a_model_random(n_rows, dtype):
     assert_allclose(
         explanation.values.sum(axis=1) + explanation.base_values, model(X[:2]), atol=0.01
     )
+
+
+def test_an_outliers_rounding_hides_neither_values_nor_a_change():
+    X, slopes = normal_rows(60, 6), np.float32([1, 0.5, -0.3, 0.2, 0.1, 0.7])
+    X[0, 0] = 3e8
+
+    def model(X):
+        terms = X.astype(np.float32) * slopes
+        return np.where(
+            np.arange(len(X)) % 2, terms.sum(axis=1), terms[:, ::-1].cumsum(axis=1)[:, -1]
+        )
+
+    explainer = FourierShapExplainer(model, tol=0).fit(X)
+    truth = (X[1:4] - X.mean(axis=0)) * slopes
+    assert_allclose(explainer.shap_values(X[1:4])[:, 1:], truth[:, 1:], atol=0.3)
+    slopes[3] += 0.01
+    with pytest.raises(ValueError, match="refitted"):
+        explainer.shap_values(X[1:4])
