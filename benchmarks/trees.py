@@ -231,7 +231,7 @@ def main() -> None:
             one_row(load),
         ),
         "booster": (sizes, large(load, "adult/lightgbm", [(tenth, tenth), (million, million)])),
-        "forest": (sizes, large(load, "adult/forest", [(tenth, 1000), (million, 4000)])),
+        "forest": (sizes, large(load, "adult/forest", [(tenth, 1000), (million, 2000)])),
     }
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for name in args.only or [*sections, "start-up"]:

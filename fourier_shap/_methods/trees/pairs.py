@@ -21,7 +21,7 @@ from .terms import Terms
 _WORD = 64
 # Groups of trees that draw their own rows, at most; and pairs of samples in a round, at least.
 _MAX_GROUPS, _MIN_PAIRS = 128, 32
-# A sample is every so many of a larger one that is sorted by the group's score.
+# A sample is every so many of a larger one that is sorted by leaf, which stratifies it.
 _OVERSAMPLING = 8
 # Each round adds this share of the samples so far.
 _GROWTH = 0.5
@@ -42,7 +42,7 @@ class _Group:
 
     terms: Terms
     extent: tuple[int, int]
-    trees: np.ndarray
+    first_tree: int
     shape: tuple[int, ...]  # of its values, less the rows
     index: tuple[Any, ...]  # of its values among all
 
@@ -50,11 +50,10 @@ class _Group:
     def of(cls, terms: Terms, trees: Trees, order: int) -> "_Group":
         steps = terms.steps.copy()
         players, steps["player"] = np.unique(steps["player"], return_inverse=True)
-        children = terms.splits["children"][steps["depth"] == 0, 0]
-        own = np.searchsorted(trees.roots, children, side="right") - 1
+        first_tree = int(np.searchsorted(trees.roots, terms.splits["children"][0, 0])) - 1
         shape = (trees.n_scores, *[len(players)] * order)
         index = (slice(None), *np.ix_(*[players] * order))
-        return cls(replace(terms, steps=steps), terms.extent(), own, shape, index)
+        return cls(replace(terms, steps=steps), terms.extent(), first_tree, shape, index)
 
 
 @dataclass(frozen=True)
@@ -164,8 +163,7 @@ class Pairs:
         # One row from each stratum of the weights, so that a small background is drawn evenly.
         points = (np.arange(n) + rng.random((2, n))) / n * self.cumulative[-1]
         drawn = np.searchsorted(self.cumulative[:-1], points, side="right")
-        scores = trees.partial_scores(self.background.rows[drawn.ravel()], group.trees)
-        key = (scores @ rng.normal(size=trees.n_scores)).reshape(2, n)
+        key = trees.leaves(self.background.rows[drawn.ravel()], group.first_tree).reshape(2, n)
         drawn = np.take_along_axis(drawn, np.argsort(key, axis=1, kind="stable"), axis=1)
         picks = np.arange(0, n, _OVERSAMPLING) + rng.integers(_OVERSAMPLING, size=(2, _WORD))
         columns = self.background.columns(np.take_along_axis(drawn, picks, axis=1).ravel())

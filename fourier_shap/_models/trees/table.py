@@ -83,12 +83,16 @@ class Trees:
             add(rows, scores[start : start + size])
         return scores
 
-    def partial_scores(self, inputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The sum of the leaves that a few rows reach in the trees ``chosen``."""
-        scores, roots = np.zeros((len(inputs), self.n_scores)), self.roots[chosen]
-        arrays = self.nodes, self.categories, roots, self.first_score[chosen], self.values
-        kernels.add_leaves(*arrays, np.ascontiguousarray(inputs, np.float64), scores)
-        return scores
+    def leaves(self, inputs: np.ndarray, tree: int) -> np.ndarray:
+        """The numbers of the nodes, as floats, that a few rows reach in one tree."""
+        found, root = np.zeros((len(inputs), 1)), self.roots[[tree]]
+        arrays = self.nodes, self.categories, root, np.zeros_like(root), self._numbers
+        kernels.add_leaves(*arrays, np.ascontiguousarray(inputs, np.float64), found)
+        return found[:, 0]
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return np.arange(len(self.nodes), dtype=np.float64).reshape(-1, 1)
 
     @property
     def _arrays(self) -> tuple[np.ndarray, ...]:
