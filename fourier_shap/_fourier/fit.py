@@ -16,7 +16,7 @@ from .basis import STEP, Basis
 from .expansion import Expansion
 from .grid import Cells, ExactTable, exact_expansion, fits_on_grid, grid_levels
 from .learn_basis import Axis, count_curves, lay_axes, learn_basis
-from .sparse_fit import STAGES, LeastSquares, grow_greedily, grow_in_stages
+from .sparse_fit import HELD_OUT, MOST_PRODUCTS, STAGES, LeastSquares, grow_greedily, grow_in_stages
 
 MAX_ATOMS = 8192
 MAX_ORDER = 12
@@ -24,6 +24,7 @@ MAX_DESIGN = 2**27  # atoms (or features) times fitting rows
 _DEFAULT_ORDER = 8
 _INDEPENDENT_SHARE = 0.2
 _N_BIN_CHECKS = 2**12
+_DRAWN_CELLS = 2**22  # of the fitting rows, at once
 # Of a limited budget, the basis may take this share; and a fit needs so many rows for each atom.
 _BASIS_SHARE, _LEAST_ROWS_PER_ATOM, _LEAST_ROWS = 0.4, 8, 256
 
@@ -87,16 +88,16 @@ def fit_expansion(game: Game, settings: Settings, budget: float = np.inf) -> Fit
         residual = (dropped**2).sum(axis=0)
         return Fit(whole.subset(kept), basis, discrete, True, table, len(dropped) > 0, residual)
 
-    index = _fitting_rows(game, examples, n_samples, rng)
-    outputs = game.evaluate_data(index, "Sampling the model")
     # The weakest modes of a wide table could never be chosen, and would take gigabytes.
     priority = np.where(basis.rank == 1, np.inf, strength)
     usable = np.sort(np.argsort(-priority, kind="stable")[: max(512, game.n_players)])
     candidates = basis.select(usable)
-    modes = np.empty((len(usable), n_samples), np.float32)
-    for batch in gen_batches(n_samples, game.batch_size):
-        places = basis.axes.locate(game.schema, game.data.codes_of(index[batch]))
-        modes[:, batch] = candidates.evaluate(places, np.float32)
+    index = np.empty((n_samples, game.n_players), np.int32)
+    for batch in gen_batches(n_samples, max(_DRAWN_CELLS // game.n_players, 1)):
+        index[batch] = _fitting_rows(game, examples, batch.stop - batch.start, rng)
+    outputs = game.evaluate_data(index, "Sampling the model")
+    modes = [_modes_at(game, candidates, rows) for rows in np.split(index, [n_samples // HELD_OUT])]
+    del index  # as large as the modes
     order = min(settings.max_order or _DEFAULT_ORDER, game.n_players)
     fit = LeastSquares(candidates, modes, outputs, n_atoms, order)
     grow = grow_in_stages if settings.selection == "staged" else grow_greedily
@@ -108,8 +109,9 @@ def fit_expansion(game: Game, settings: Settings, budget: float = np.inf) -> Fit
 
 def _count_atoms_and_rows(game: Game, settings: Settings, budget: float) -> tuple[int, int]:
     """Count the atoms and the fitting rows, and refuse a fit that would not fit in memory."""
+    wide = game.n_players + min(game.n_players, MOST_PRODUCTS)
     # A small background is swept whole for each row, which leaves less for atoms to save.
-    greedy = max(640 if len(game.background) <= 256 else 1024, 2 * game.n_players)
+    greedy = max(640 if len(game.background) <= 256 else 1024, wide)
     n_atoms = settings.max_atoms or (sum(STAGES) if settings.selection == "staged" else greedy)
     most = MAX_DESIGN // max(n_atoms, 4 * game.n_players, 1024)
     n_samples = settings.n_samples or min(int(np.clip(32 * n_atoms, 2**13, 2**15)), most)
@@ -140,6 +142,15 @@ def _fitting_rows(
     chosen = (np.cumsum(counts) - counts)[players] + rng.integers(counts[players])
     index[rows, players] = np.concatenate(examples)[chosen]
     return index
+
+
+def _modes_at(game: Game, basis: Basis, index: np.ndarray) -> np.ndarray:
+    modes = np.empty((len(basis), len(index)), np.float32)
+    for start in range(0, len(index), game.batch_size):
+        batch = slice(start, start + game.batch_size)
+        places = basis.axes.locate(game.schema, game.data.codes_of(index[batch]))
+        modes[:, batch] = basis.evaluate(places, np.float32)
+    return modes
 
 
 def constant_in_bins(game: Game, basis: Basis, values: np.ndarray) -> bool:

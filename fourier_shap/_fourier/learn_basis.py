@@ -205,7 +205,9 @@ def _numeric_axis(positions: np.ndarray, weights: np.ndarray, most: int = MAX_LE
         # Half follow the rows, and half the distinct values, which covers a thin tail.
         steps = np.linspace(0, 1, most // 2)
         by_mass = np.searchsorted(np.cumsum(mass)[:-1], (steps[:-1] + steps[1] / 2) * mass.sum())
-        by_rank = np.round(steps * (len(values) - 1)).astype(int)
+        # Few knots must crowd towards the ends, or one straight piece would span each tail.
+        ranks = steps if most == MAX_LEVELS else np.sin(np.pi / 2 * steps) ** 2
+        by_rank = np.round(ranks * (len(values) - 1)).astype(int)
         values = values[np.union1d(by_mass, by_rank)]
     if len(values) > 1:  # outer knots let the modes go on beyond the background
         width = values[-1] - values[0]

@@ -11,35 +11,43 @@ from .basis import Basis
 from .expansion import Expansion, atom_values, distinct_rows, tidy
 
 STAGES = (300, 4000, 2000)  # single modes, pairs and triples in the pool of Morales
+MOST_PRODUCTS = 1024  # atoms that are kept free of a wide table's single modes
 _STAGED_MODES = 5  # of each player, for pairs and triples
-_HELD_OUT = 8  # one row in so many judges the fit
+HELD_OUT = 8  # one row in so many judges the fit
 # Each greedy round scores this many of the strongest atoms against this many modes.
 _PARENTS, _MODES = 160, 64
+_LEADERS = 32  # the strongest modes, which are always parents
 _GROWTH = 0.6
+_LARGE_ROUND = 512  # a wide table's many single modes earn no larger round than this
+_BLOCK = 64  # modes that are squared at once
 
 
 class LeastSquares:
     """A ridge regression that grows by blocks of atoms.
 
     Single precision halves the cost, and the ridge is far larger than its rounding.
+    ``modes`` has those of the held-out rows, which are the first, and those of the others.
     """
 
     def __init__(
-        self, basis: Basis, modes: np.ndarray, outputs: np.ndarray, capacity: int, width: int
+        self, basis: Basis, modes: list[np.ndarray], outputs: np.ndarray, capacity: int, width: int
     ) -> None:
-        n_held = len(outputs) // _HELD_OUT
         self.basis, self.capacity = basis, capacity
-        self.modes, self.held_modes = modes[:, n_held:].copy(), modes[:, :n_held].copy()
+        self.held_modes, self.modes = modes
+        n_held = self.held_modes.shape[1]
         self.centre = outputs.mean(axis=0)
         self.scale = float(np.sqrt(np.mean((outputs - self.centre) ** 2))) or 1.0
         standard = ((outputs - self.centre) / self.scale).astype(np.float32)
         self.target, self.held_target = standard[n_held:], standard[:n_held]
-        squares = np.square(modes)
-        fourth = np.einsum("mn,mn->m", squares, squares) / len(outputs)
-        self.kurtosis = np.append(fourth / squares.mean(axis=1).clip(1e-9) ** 2, 1).clip(1)
+        self.kurtosis = np.ones(len(basis) + 1)
+        for start in range(0, len(basis), _BLOCK):
+            squares = np.hstack([part[start : start + _BLOCK] for part in modes]) ** 2
+            fourth = np.einsum("mn,mn->m", squares, squares) / len(outputs)
+            ratio = fourth / squares.mean(axis=1).clip(1e-9) ** 2
+            self.kurtosis[start : start + len(ratio)] = ratio.clip(1)
         self.atoms = np.empty((0, width), np.int32)
         self.design = np.empty((capacity + 1, len(self.target)), np.float32)
-        self.gram = np.empty((capacity + 1, capacity + 1))
+        self.gram = np.zeros((capacity + 1, capacity + 1), np.float32)  # its lower triangle
         self.moments = np.empty((capacity + 1, outputs.shape[1]))
         self.error = 1.0  # mean square residual of the held-out rows, over the variance
         self.add(np.full((1, width), -1, np.int32))
@@ -60,7 +68,7 @@ class LeastSquares:
         size = len(self.atoms)
         # A product of rare modes is huge on a few rows and nothing elsewhere, so the fitting rows
         # say little about it. Its penalty grows with its kurtosis.
-        system, others = np.tril(self.gram[:size, :size]), np.arange(1, size)
+        system, others = self.gram[:size, :size].astype(float), np.arange(1, size)
         spikiness = self.kurtosis[self.atoms[1:]].prod(axis=1) / 32
         system[others, others] += ridge * (system[others, others] + len(self.target) * spikiness)
         factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
@@ -110,16 +118,22 @@ def grow_greedily(fit: LeastSquares, strength: np.ndarray) -> Iterator[None]:
     """Add, round by round, the products of kept atoms and modes that best fit what is left."""
     strong = np.argsort(-strength, kind="stable")[:_MODES]
     first = np.flatnonzero(fit.basis.rank == 1)
-    fit.add(fit.best_products(fit.atoms, first, fit.target, -(-fit.capacity // 2)))
+    n_singles = max(-(-fit.capacity // 2), fit.capacity - MOST_PRODUCTS)
+    fit.add(fit.best_products(fit.atoms, first, fit.target, n_singles))
+    n_singles = len(fit.atoms)
     while len(fit.atoms) <= fit.capacity and fit.error > 1e-8:
         energy = (fit.coef**2).sum(axis=1) * fit.gram.diagonal()[: len(fit.atoms)]
         energy[0] = np.inf
         open_ended = np.flatnonzero(fit.atoms[:, -1] < 0)
         parents = open_ended[np.argsort(-energy[open_ended], kind="stable")[:_PARENTS]]
+        # A mode that acts only through others has a weak atom, which a wide table would crowd out.
+        singles = open_ended[(fit.atoms[open_ended, 1:] < 0).all(axis=1)]
+        parents = np.union1d(parents, singles[np.isin(fit.atoms[singles, 0], strong[:_LEADERS])])
         # A weak mode gets its chance when it explains something by itself.
         alone = ((fit.modes @ fit.residual) ** 2).sum(axis=1)
         modes = np.union1d(strong, np.argsort(-alone, kind="stable")[: _MODES // 4])
         count = max(int(len(fit.atoms) * _GROWTH), min(32, fit.capacity // 4), 1)
+        count = min(count, max(int((len(fit.atoms) - n_singles) * _GROWTH), _LARGE_ROUND))
         atoms = fit.best_products(fit.atoms[parents], modes, fit.residual, count)
         if not len(atoms):
             return

@@ -192,3 +192,22 @@ def test_auto_trains_only_where_rows_are_dear():
     )
     assert easy.n_fit_evals_ == plain.n_fit_evals_
     distilled(ridges, normal_rows(100, 10), distill="auto")
+
+
+def test_auto_spends_nothing_on_a_model_of_steps():
+    tried, plain = (
+        FourierShapExplainer(lambda X: ridges(X.round()), distill=distill).fit(normal_rows(100, 10))
+        for distill in ("auto", False)
+    )
+    assert tried.n_fit_evals_ == plain.n_fit_evals_
+
+
+def test_a_wide_surrogate_finds_a_product_with_no_main_effect():
+    rng = np.random.default_rng(0)
+    X, slopes = rng.normal(size=(300, 300)), rng.uniform(0.1, 0.2, 300) * (np.arange(300) > 1)
+
+    def model(X):
+        return X @ slopes + X[:, 0] * X[:, 1]
+
+    surrogate = FourierSurrogate(model, n_samples=4096).fit(X)
+    assert relative_error(surrogate.predict(X), model(X)) < 0.02

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._fourier.basis import LINEAR, Basis
 from ..._fourier.fit import Fit
 from ..._models.game import Game
 from .atoms import AtomControl
@@ -18,7 +19,7 @@ _ROWS_PER_STEP, _LEAST_ROWS, _MAX_CELLS = 32, 2**11, 2**25
 _LEAST_ROWS_PER_STEP = 8  # with fewer, more steps would only learn them by heart
 _NARROW, _WIDE = (64, 32), (128, 32)  # hidden layers
 _SHARES = (0.15, 0.25, 0.4, 0.55, 0.7)  # of the variance, for the network's own values
-_WORTHWHILE = 0.9  # of the cost without the network; the counts are rough
+_FEW_LEVELS = 12  # too few to show whether a response has steps
 
 
 class _Policy(NamedTuple):
@@ -31,7 +32,7 @@ class _Policy(NamedTuple):
 
 
 # "auto" must repay 1,000 rows of a model as quick as a small network. True takes it to be costly.
-_AUTO = _Policy(4000, 256, 0.15, (1500, 8000), np.inf, 0.07)
+_AUTO = _Policy(5000, 256, 0.15, (2000, 8000), np.inf, 0.07)
 _ASKED = _Policy(0, np.inf, 0.5, (2000, 12000), 0, 0.003)
 
 
@@ -41,7 +42,9 @@ def distill(
     """Give a network that beats the atoms, with its calibration, which may spend ``budget``."""
     policy, samples = _ASKED if asked else _AUTO, samples_needed(game, before, 1.0)
     evals = samples * 2 * (game.n_players - 1)
-    if evals <= policy.least_evals or samples * _WORTHWHILE <= LEAST_SAMPLES:
+    if evals <= policy.least_evals or samples <= LEAST_SAMPLES:
+        return None
+    if game.n_players > policy.max_width or (not asked and _is_stepped(fit.basis)):
         return None
     encoder = Encoder.of(game, fit)
     width = len(encoder.owner) + game.n_outputs
@@ -59,4 +62,12 @@ def distill(
         (samples_needed(game, after, 1 - share) + policy.price * control.work(share), share)
         for share in _SHARES
     )
-    return (Distilled(student, share), after) if cost < _WORTHWHILE * samples else None
+    return (Distilled(student, share), after) if cost < samples else None
+
+
+def _is_stepped(basis: Basis) -> bool:
+    """Tell a model of steps, as trees are, by the modes that stay level beyond the background."""
+    axes = basis.axes
+    lines = (axes.kinds == LINEAR) & (np.diff(axes.starts) > _FEW_LEVELS)
+    starts = basis.starts[(basis.rank == 1) & lines[basis.player]]
+    return bool(2 * np.sum(basis.values[starts] == basis.values[starts + 1]) > len(starts))
