@@ -47,3 +47,8 @@ def load(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     points = [label for label in frame if label[0].isdigit()]
     X = np.ascontiguousarray(frame[points], dtype=float)
     return X, np.array(frame[target].tolist()), np.array(points, dtype=float)
+
+
+def simulate(n_curves: int, n_points: int) -> tuple[np.ndarray, np.ndarray]:
+    X = np.random.default_rng(0).normal(size=(n_curves, n_points)).cumsum(axis=1)
+    return X, X[:, n_points // 4] - X[:, n_points // 2] / 2

@@ -8,12 +8,11 @@ scikit-fda's selectors take none. Needs scikit-fda.
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from skfda import FDataGrid
-from skfda.preprocessing.dim_reduction import variable_selection as fda
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SequentialFeatureSelector
@@ -27,6 +26,7 @@ from functional_select import BlindingSelector, MatchingError, ScalarRegressionE
 
 from .common import print_table
 from .selector_common import load, start
+from .selector_peers import scikit_fda
 
 SIZE = 3
 DATA = ["growth", "phoneme", "tecator", "GunPoint", "Coffee"]
@@ -39,24 +39,6 @@ SELECTORS = [
     "recursive MH",
     "RKHS",
 ]
-
-
-def fda_picks(X: np.ndarray, y: np.ndarray, grid: np.ndarray) -> dict[str, np.ndarray]:
-    selectors = {
-        "mRMR": fda.MinimumRedundancyMaximumRelevance(n_features_to_select=SIZE),
-        "maxima hunting": fda.MaximaHunting(
-            local_maxima_selector=fda.maxima_hunting.RelativeLocalMaximaSelector(max_points=SIZE)
-        ),
-        "recursive MH": fda.RecursiveMaximaHunting(max_features=SIZE),
-    }
-    if len(set(y)) == 2:
-        selectors["RKHS"] = fda.RKHSVariableSelection(n_features_to_select=SIZE)
-    # Transforming a curve whose values are the column numbers reveals the picks.
-    ruler = FDataGrid([np.arange(float(len(grid)))], grid)
-    return {
-        name: np.ravel(selector.fit(FDataGrid(X, grid), y).transform(ruler)).round().astype(int)
-        for name, selector in selectors.items()
-    }
 
 
 def held_out(folder: Path, name: str, n_splits: int) -> dict[str, dict[str, list[float]]]:
@@ -79,7 +61,8 @@ def held_out(folder: Path, name: str, n_splits: int) -> dict[str, dict[str, list
 
     scores: dict[str, dict[str, list[float]]] = {kind: defaultdict(list) for kind in models}
     for train, test in splits:
-        picks = fda_picks(X[train], y[train], grid)
+        peers = SELECTORS[3:] if len(set(y)) == 2 else SELECTORS[3:-1]  # RKHS needs two classes
+        picks = {peer: scikit_fda(peer, X[train], y[train], SIZE) for peer in peers}
         ours = BlindingSelector(objective(), grid=grid, n_features_to_select=SIZE)
         picks["ours, default"] = ours.fit(X[train], y[train]).get_support()
         for kind, model in models.items():
@@ -105,6 +88,32 @@ def rows(folder: Path, names: list[str], n_splits: int) -> Iterator[list[Any]]:
         yield ["**mean**", kind, *_cells(np.mean(means[kind], axis=0))]
 
 
+def discriminants(folder: Path, n_splits: int) -> Iterator[list[Any]]:
+    """Refit linear discriminants on the picks of linear blinding, and on those of RKHS."""
+    cases = [("phoneme", 5), *product(["growth", "GunPoint", "Coffee"], [3, 5])]
+    for name, size in cases:
+        X, y, grid = load(folder, name)
+        y, model, scores = np.unique(y, return_inverse=True)[1], LinearDiscriminantAnalysis(), []
+        for train, test in StratifiedShuffleSplit(n_splits, test_size=0.4, random_state=0).split(
+            X, y
+        ):
+            ours = BlindingSelector("matching", grid=grid, n_features_to_select=size)
+            picks = [
+                clone(ours).set_params(**settings).fit(X[train], y[train]).get_support()
+                for settings in (
+                    {"blinding": "neighbors"},
+                    {"blinding": "linear"},
+                    {"blinding": "linear", "objective": MatchingError(clone(model))},
+                )
+            ]
+            picks += [scikit_fda("RKHS", X[train], y[train], size)] if y.max() == 1 else []
+            fits = (
+                model.fit(X[train][:, p], y[train]).score(X[test][:, p], y[test]) for p in picks
+            )
+            scores.append([*fits, np.nan][:4])
+        yield [name, size, *_cells(np.mean(scores, axis=0))]
+
+
 def _cells(scores: Any) -> list[str]:
     return ["" if np.isnan(score) else f"{score:.3f}" for score in scores]
 
@@ -112,6 +121,11 @@ def _cells(scores: Any) -> list[str]:
 def main() -> None:
     args = start(__doc__)
     warnings.filterwarnings("ignore", module="skfda|dcor")
+    print_table(
+        "Held-out accuracy of linear discriminants, mean of 10 splits (2 with --quick)",
+        ["curves", "picks", "neighbours", "linear", "linear, given the model", "RKHS"],
+        discriminants(args.data, 2 if args.quick else 10),
+    )
     names, n_splits = (DATA[:1], 2) if args.quick else (DATA, 3)
     print_table(
         f"Held-out accuracy (R² for tecator) on {SIZE} points, mean of {n_splits} splits",

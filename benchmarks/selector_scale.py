@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 import functional_select as fs
 
 from .common import best_time, cold_and_warm, peak_megabytes, print_table, timed
-from .selector_common import start
+from .selector_common import simulate, start
 
 Rows = Iterator[list[Any]]
 
@@ -24,11 +24,6 @@ X = np.random.default_rng(0).normal(size=(100, 50)).cumsum(axis=1)
 fs.BlindingSelector("matching").fit(X, X[:, 25] > 0).score(X)
 print(imported - begin, time.perf_counter() - imported)
 """
-
-
-def simulate(n_curves: int, n_points: int) -> tuple[np.ndarray, np.ndarray]:
-    X = np.random.default_rng(0).normal(size=(n_curves, n_points)).cumsum(axis=1)
-    return X, X[:, n_points // 4] - X[:, n_points // 2] / 2
 
 
 def calls(X: np.ndarray, y: np.ndarray) -> Iterator[tuple[str, Callable[[], Any]]]:

@@ -25,6 +25,8 @@ from .selector_common import load, start
 
 Rows = Iterator[list[Any]]
 
+EVERY_PAIR = {"blinding": "neighbors", "n_features_to_select": 2, "exhaustive_size": 2}
+
 
 def neighbour_loop(X: np.ndarray, scores: np.ndarray, pairs: np.ndarray) -> None:
     """Score pairs with scikit-learn. It too averages the scores, and not the curves."""
@@ -49,7 +51,7 @@ def affine(folder: Path, quick: bool) -> Rows:
         ("Coffee (not tuned on)", "matching", *load(folder, "Coffee")[:2]),
     ]
     for name, objective, curves, target in cases:
-        selector = BlindingSelector(objective, n_features_to_select=2, exhaustive_size=2)
+        selector = BlindingSelector(objective, **EVERY_PAIR)
         n_pairs = math.comb(curves.shape[1], 2)
         ours = best_time(selector.fit, curves, target, repeats=2 if quick else 5) / n_pairs
         model = selector.objective_.estimator_
@@ -85,9 +87,7 @@ def general(folder: Path, quick: bool) -> Rows:
     }
     for name, model in models.items():
         metered = Metered(model.fit(X, y))
-        selector = BlindingSelector(
-            MatchingError(metered), n_features_to_select=2, exhaustive_size=2
-        )
+        selector = BlindingSelector(MatchingError(metered), **EVERY_PAIR)
         total = timed(selector.fit, X)[1]
         share = metered.n_curves / (len(X) * math.comb(X.shape[1] + 1, 2))
         yield [
@@ -109,11 +109,14 @@ def sequential(folder: Path, quick: bool) -> Rows:
         if name == "tecator":
             objective, model = "scalar_regression", LinearRegression()
         selector = BlindingSelector(objective, grid=grid, n_features_to_select=size)
-        ours = best_time(selector.fit, X, y, repeats=3)
+        ours, *single = (
+            best_time(selector.set_params(blinding=blinding).fit, X, y, repeats=5)
+            for blinding in ("auto", "neighbors", "linear")
+        )
         peer = best_time(
             SequentialFeatureSelector(clone(model), n_features_to_select=size).fit, X, y, repeats=1
         )
-        yield [name, size, f"{peer:.2f}", f"{ours:.3f}", f"{peer / ours:.0f}×"]
+        yield [name, size, f"{peer:.2f}", f"{ours:.3f}", f"{peer / ours:.0f}×", *single]
 
 
 def main() -> None:
@@ -137,7 +140,7 @@ def main() -> None:
     )
     print_table(
         "Against `SequentialFeatureSelector` (linear model, 5 folds)",
-        ["curves", "size", "sequential, s", "ours, s", "speed-up"],
+        ["curves", "size", "sequential, s", "ours, s", "speed-up", "neighbours, s", "linear, s"],
         sequential(args.data, args.quick),
     )
 

@@ -64,10 +64,12 @@ class NearCopies:
 
 def _radius(probes: np.ndarray, points: np.ndarray, depth: int) -> float:
     """Give a distance above those between near-copies and below those between specimens, or 0."""
-    squares = np.vecdot(probes, probes)[:, None] - 2 * probes @ points.T + np.vecdot(points, points)
-    squares = np.partition(squares.clip(0), depth + 1, axis=1)
+    squares = -2 * probes @ points.T
+    squares += np.vecdot(points, points)
+    squares.partition(depth + 1, axis=1)
+    squares = (squares[:, : depth + 2] + np.vecdot(probes, probes)[:, None]).clip(0)
     rounding = 1e-12 * points.shape[1]
-    distances = np.sqrt(np.sort(squares[:, : depth + 2])[:, 1:] + rounding)
+    distances = np.sqrt(np.sort(squares)[:, 1:] + rounding)
     ratios, ranks = distances[:, 1:] / distances[:, :-1], np.arange(1, depth + 1)
     terms = ranks * np.log(ratios)
     inverse_dimension = max(np.median(terms) / np.log(2), 1 / points.shape[1])

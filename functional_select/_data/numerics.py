@@ -4,8 +4,9 @@ import numpy as np
 
 _NEGLIGIBLE_VARIANCE = 1e-12  # of the largest: what rounding leaves in a Gram matrix
 _FEW_AXES = 400  # up to so many, the whole decomposition is as quick as a part of it
-_BLOCK = 16
-_RESIDUAL = 1e-8  # of an eigenvalue, at which its vector has converged
+_BLOCK = 8
+_BLOCKS_PER_TEST = 4  # of convergence, which costs as much as a block
+_RESIDUAL = 1e-7  # of an eigenvalue, at which its vector has converged
 
 
 def batches(count: int, size: int) -> list[slice]:
@@ -36,15 +37,17 @@ def leading_axes(centred: np.ndarray, count: int, total: float) -> tuple[np.ndar
         return min(count, int(np.searchsorted(squares.cumsum(), total)) + 1)
 
     # Block Lanczos with full reorthogonalisation, which is linear in both sides of the table.
-    n_blocks = min(centred.shape) // (4 * _BLOCK) if min(centred.shape) > _FEW_AXES else 0
-    basis, images = np.empty((2, 0, centred.shape[1]))
+    most = min(centred.shape) // 4 if min(centred.shape) > _FEW_AXES else 0
+    room = np.empty((2, most + _BLOCK * _BLOCKS_PER_TEST, centred.shape[1]))
+    basis = room[0, :0]
     block = np.random.default_rng(0).normal(size=(_BLOCK, len(centred))) @ centred
-    for _ in range(n_blocks):
-        for _ in range(2):
-            block = np.linalg.qr((block - block @ basis.T @ basis).T)[0].T
-        basis = np.r_[basis, block]
-        block = block @ centred.T @ centred
-        images = np.r_[images, block]
+    while len(basis) < most:
+        for _ in range(_BLOCKS_PER_TEST):
+            for _ in range(2):
+                block = np.linalg.qr((block - block @ basis.T @ basis).T)[0].T
+            basis, images = room[:, : len(basis) + _BLOCK]
+            basis[-_BLOCK:] = block
+            images[-_BLOCK:] = block = (centred.T @ (centred @ block.T)).T
         squares, vectors = _eigen(basis @ images.T)
         kept = needed(squares)
         if kept <= len(squares) or len(squares) < len(basis):

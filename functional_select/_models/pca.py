@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from fourier_shap._runtime import all_or_nothing
 
 from .._data.estimator import CurveEstimator
-from .._data.numerics import is_constant, leading_axes, principal_axes
+from .._data.numerics import batches, is_constant, leading_axes, principal_axes
 
 # Plain generalised cross-validation undersmooths now and then; 1.4 is the usual remedy.
 COST_OF_FREEDOM = 1.4
+_BATCH_CELLS = 2**16  # stay in the cache
 _EXACT_FIT = 1e-12  # of the variance: a residual below it is rounding
 
 
@@ -94,8 +95,9 @@ class FunctionalPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CurveEsti
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Give the scores of the curves ``X``, of shape (n_curves, n_components)."""
-        centred = self._read_curves(X) - self.mean_
-        return centred @ (self.components_ * self._weights).T
+        curves, axes = self._read_curves(X), (self.components_ * self._weights).T
+        parts = batches(len(curves), 1 + _BATCH_CELLS // len(axes))
+        return np.vstack([(curves[rows] - self.mean_) @ axes for rows in parts])
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Rebuild curves from the scores ``X``."""
@@ -107,7 +109,7 @@ def weigh(
     curves: np.ndarray, quadrature: np.ndarray, n_channels: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give centred curves whose dot product is the L2 one, and the weight of each column in it."""
-    if not np.ptp(curves, axis=0).any():
+    if not any((curve != curves[0]).any() for curve in curves):
         raise ValueError(
             f"All curves are the same (n_samples = {len(curves)}), so they have no components."
         )

@@ -16,10 +16,12 @@ from fourier_shap._runtime import all_or_nothing, check_option
 from .._data.containers import Layout, as_curves, require_y
 from .._data.estimator import CurveEstimator
 from .._data.grid import close_gaps, read_grid
+from .._data.numerics import batches
 from .pca import COST_OF_FREEDOM, ComponentRegression, FunctionalPCA, weigh
 
 MAX_BASIS = 1000
 _FIRST_BASIS = 40
+_QR_ROWS = 2048
 _CLEAR_GAIN = 0.95  # a basis twice as fine must bring the error down to this share
 _PENALTIES = np.logspace(-14, 6, 161)
 
@@ -108,7 +110,8 @@ class FunctionalLinearRegression(_CurveRegressor):
         check_consistent_length(curves, y)
 
         mean = curves.mean(axis=0)
-        weighted = (curves - mean) * self._quadrature()
+        weighted = curves - mean
+        weighted *= self._quadrature()
         channels = weighted.reshape(len(curves), -1, len(self.grid_))
         penalties = _PENALTIES if isinstance(self.penalty, str) else np.array([self.penalty])
         problem = (channels, y - y.mean(), close_gaps(self.grid_), penalties)
@@ -230,7 +233,12 @@ def _fit_spline(
 ) -> _Spline:
     """Fit centred data with the best of ``penalties``. ``channels`` hold the quadrature weights."""
     splines = _splines(grid, n_basis)
-    design = channels.swapaxes(0, 1) @ splines
+    # The triangle of a QR factorisation stands for all curves, and is built a part at a time.
+    n_curves, triangle = len(y), np.empty((0, channels.shape[1] * n_basis + 1))
+    for rows in batches(n_curves, max(_QR_ROWS, 4 * triangle.shape[1])):
+        part = np.column_stack([*(channels[rows].swapaxes(0, 1) @ splines), y[rows]])
+        triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+    design, y = triangle[:, :-1].reshape(len(triangle), -1, n_basis).swapaxes(0, 1), triangle[:, -1]
     sizes = np.linalg.norm(design, axis=(1, 2), keepdims=True)
     # In these coordinates the roughness penalty is a ridge, so one SVD serves every weight.
     smooth = _roughness_whitener(n_basis) / np.where(sizes > 0, sizes, 1)
@@ -240,7 +248,7 @@ def _fit_spline(
 
     kept = singular**2 / (singular**2 + penalties[:, None])
     residual = (((1 - kept) * projected) ** 2).sum(axis=1) + rest @ rest
-    spare = len(y) - 1 - COST_OF_FREEDOM * kept.sum(axis=1)
+    spare = n_curves - 1 - COST_OF_FREEDOM * kept.sum(axis=1)
     errors = np.divide(residual, spare**2, out=np.full(len(spare), np.inf), where=spare > 0)
     best = errors.argmin() if spare[-1] > 0 else -1
     gain = singular / (singular**2 + penalties[best])
