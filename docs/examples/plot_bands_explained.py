@@ -29,7 +29,7 @@ pipeline = Pipeline(
         ("classify", LogisticRegression()),
     ]
 )
-options = {"select__n_features_to_select": [2, 3, 4], "select__n_neighbors": [3, 5]}
+options = {"select__n_features_to_select": [2, 3, 4], "select__blinding": ["linear", "neighbors"]}
 search = GridSearchCV(pipeline, options, cv=4).fit(X_train, y_train)
 print(search.best_params_)
 print(f"Accuracy on new spectra: {search.score(X_test, y_test):.0%}")

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from functional_select import (
     BlindingSelector,
     ErrorPathDisplay,
-    LocalAverages,
+    ImportanceDisplay,
     MatchingError,
     SelectionDisplay,
     StabilityDisplay,
@@ -41,11 +41,11 @@ ErrorPathDisplay.from_estimator(selector)
 print(f"Held-out curves that keep their class when blinded: {selector.score(X_test):.0%}")
 
 # %%
-# Neighbouring frames say much the same, so the exact pick is partly chance. Averages over
-# intervals, picked anew on parts of the sample, show which stretches matter.
-by_interval = BlindingSelector(
-    MatchingError(SVC(C=100)),
-    features=LocalAverages(np.arange(0, 151, 10)),
-    n_features_to_select=2,
-)
-_ = StabilityDisplay.from_estimator(by_interval, X_train, y_train, n_resamples=20)
+# Neighbouring frames say much the same, so the exact pick is partly chance. Picking anew on parts
+# of the sample, and counting the picks within ten frames, shows which stretches matter.
+pairs = BlindingSelector(MatchingError(SVC(C=100)), blinding="outputs", n_features_to_select=2)
+_ = StabilityDisplay.from_estimator(pairs, X_train, y_train, n_resamples=20, width=10)
+
+# %%
+# The importance curve shows how far each pick could move.
+_ = ImportanceDisplay.from_estimator(selector, X_train)
