@@ -4,6 +4,7 @@ Leaving curves out needs no refit. With H the hat matrix and E the curves left o
 estimates are (I - H_EE)⁻¹ (fitted_E - H_EE values_E).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.exclusions import Exclusions, refine
-from .._data.numerics import is_constant
+from .._data.numerics import batches, is_constant
 from .base import Blinder, Estimates
 from .screen import Screen
 
@@ -20,6 +21,7 @@ _DEPENDENT = 1e-10  # of a candidate's length: what is left of it is then roundi
 # it no slope, where a division of zero by zero would let those curves predict themselves.
 _RIDGE = 1e-12
 _BATCH_CELLS = 2**20
+_FEWEST_COLUMNS = 16  # whole cache lines
 _SPARE_CURVES = 2  # for the intercept, and so that the fit does not interpolate
 
 
@@ -68,22 +70,23 @@ class Linear(Blinder):
         return replace(self, vectors=vectors, centre=centre, length=self.length[candidates])
 
     def leave_out(self, values: np.ndarray, subsets: np.ndarray) -> Estimates:
-        mean = values.mean(axis=0)
-        estimates = self._estimate(_span(self.vectors, subsets, len(values)), values - mean)
-        estimates += mean
+        basis = _span(self.vectors, subsets, len(values))
+        estimates = np.empty((len(subsets), *values.shape))
+        for columns, mean, centred in _centred_parts(values):
+            np.add(self._estimate(basis, centred), mean, out=estimates[:, :, columns])
         return lambda which, rows: estimates[which[:, None], rows]
 
     def predict(self, values: np.ndarray, table: np.ndarray, twins: np.ndarray) -> np.ndarray:
-        mean, n_curves = values.mean(axis=0), len(values)
-        centred = values - mean
         vectors = np.c_[self.vectors, ((table - self.centre) / self.length).T]
-        both = _span(vectors, np.arange(len(vectors))[None], n_curves)[0]
-        basis, queries = both[:, :n_curves], both[:, n_curves:]
+        both = _span(vectors, np.arange(len(vectors))[None], len(values))[0]
+        basis, queries = both[:, : len(values)], both[:, len(values) :]
         copies = np.flatnonzero(twins >= 0)
         queries[:, copies] -= basis[:, twins[copies]]  # a copy starts from its twin's estimate
-        predicted = queries.T @ (basis @ centred) + mean
-        if len(copies):
-            predicted[copies] += self._estimate(basis[None], centred)[0, twins[copies]]
+        predicted = np.empty((len(table), values.shape[1]))
+        for columns, mean, centred in _centred_parts(values):
+            predicted[:, columns] = queries.T @ (basis @ centred) + mean
+            if len(copies):
+                predicted[copies, columns] += self._estimate(basis[None], centred)[0, twins[copies]]
         return predicted
 
     def _estimate(self, basis: np.ndarray, centred: np.ndarray) -> np.ndarray:
@@ -105,6 +108,13 @@ class Linear(Blinder):
                 found = part @ _solve(across @ part, others)
             estimates[:, rows[served]] = found[:, served]
         return estimates
+
+
+def _centred_parts(values: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Give a few columns at a time, with their mean and less it, so that no whole copy is made."""
+    for columns in batches(values.shape[1], max(_FEWEST_COLUMNS, _BATCH_CELLS // len(values))):
+        mean = values[:, columns].mean(axis=0)
+        yield columns, mean, values[:, columns] - mean
 
 
 def _solve(hat: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -39,8 +39,8 @@ def read_grid(
             "selector's grid does not hold after it. Give the next step a grid of its own, or "
             "keep the points, as np.gradient does where np.diff does not."
         )
-    given = np.asarray(grid)
-    if grid is None or (given.ndim == 1 and isinstance(given[0], DATE_TYPES + DURATION_TYPES)):
+    given = np.ravel(np.asarray(grid))
+    if grid is None or (given.size and isinstance(given[0], DATE_TYPES + DURATION_TYPES)):
         source = labels if grid is None else list(given)
         try:
             positions = read_positions(source) if source else None

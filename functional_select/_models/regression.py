@@ -234,7 +234,8 @@ def _fit_spline(
     """Fit centred data with the best of ``penalties``. ``channels`` hold the quadrature weights."""
     splines = _splines(grid, n_basis)
     # The triangle of a QR factorisation stands for all curves, and is built a part at a time.
-    n_curves, triangle = len(y), np.empty((0, channels.shape[1] * n_basis + 1))
+    n_curves = len(y)
+    triangle: Any = np.empty((0, channels.shape[1] * n_basis + 1))
     for rows in batches(n_curves, max(_QR_ROWS, 4 * triangle.shape[1])):
         part = np.column_stack([*(channels[rows].swapaxes(0, 1) @ splines), y[rows]])
         triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
