@@ -47,8 +47,9 @@ print(round(time.perf_counter() - start, 2))
 def explainer_for(model: Any, **settings: Any) -> FourierShapExplainer:
     """Explain what the peers do: a booster's margin, and a forest's probability."""
     final = model[-1] if hasattr(model, "steps") else model
-    is_forest = is_classifier(final) and hasattr(final, "estimators_")
-    return FourierShapExplainer(model, output="probability" if is_forest else "auto", **settings)
+    is_forest = hasattr(final, "estimators_") and is_classifier(final)
+    output = "probability" if is_forest else "auto" if hasattr(final, "fit") else "decision"
+    return FourierShapExplainer(model, output=output, **settings)
 
 
 def ours(case: TreeCase, order: int) -> Any:
