@@ -379,7 +379,8 @@ class FourierShapExplainer(ModelWrapper):
 
     def _fit_settings(self, surrogate: FourierSurrogate) -> Settings:
         check_option(self.distill, "distill", ("auto", True, False))
-        return replace(surrogate._settings(), distill=self.distill)
+        needless = self.distill == "auto" and self.tol is None
+        return replace(surrogate._settings(), distill=False if needless else self.distill)
 
     def _fit_budget(self) -> float:
         return _count_or_auto(self.max_fit_evals, "max_fit_evals", 0)

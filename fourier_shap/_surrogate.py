@@ -57,7 +57,8 @@ class FourierSurrogate(ModelWrapper):
         The most features in one atom. ``None`` is no limit on a grid, and 8 elsewhere.
     max_atoms : int, default=None
         The most atoms to keep. ``None`` is all of a grid's, and otherwise 640, or 1,024 for
-        a background of over 256 rows, or two for each feature if that is more.
+        a background of over 256 rows, or, if that is more, one for each feature and as many
+        again, up to 1,024 more.
         More atoms take longer to fit, and then need fewer model calls.
     selection : {"auto", "greedy", "staged"}, default="auto"
         ``"greedy"`` adds the atoms that best fit the residual. ``"staged"`` takes the 300 modes,

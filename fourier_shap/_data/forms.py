@@ -22,13 +22,12 @@ def as_one_row(X: Any, schema: Schema) -> Any:
             )
         X = pd.Series(X, dtype=object)
     if isinstance(X, pd.Series):
-        if not schema.named:
-            return as_one_row(X.tolist(), schema)
         frame = pd.DataFrame([[np.nan if cell is None else cell for cell in X]], columns=X.index)
         frame = frame if X.name is None else frame.set_axis([X.name])
         known = {str(label): label for label in frame}  # its cells are matched by name
-        same = known.keys() == set(schema.columns) and len(known) == len(X)
-        return frame[[known[name] for name in schema.columns]] if same else frame
+        names = schema.columns if schema.named else list(map(str, range(len(schema.columns))))
+        same = known.keys() == set(names) and len(known) == len(X)
+        return frame[[known[name] for name in names]] if same else frame
     if sparse.issparse(X):
         return X.reshape(1, -1) if X.ndim == 1 else None
     if isinstance(X, list | tuple) and X and pd.api.types.is_scalar(X[0]):

@@ -14,7 +14,7 @@ import numpy as np
 from .codes import HUGE, encode_column, encode_plain_row, hash_rows, kind_of
 from .tables import ArrayTable, PandasFrame, SparseTable, Table
 
-MAX_PLAYERS = 2000  # of a dense table; the surrogate needs two atoms for each
+MAX_PLAYERS = 2000  # of a dense table; the surrogate needs an atom for each
 SEQUENCE_GROUPS = ("steps", "channels")
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
@@ -10,14 +12,16 @@ from .._models.rows import ExplainedRows
 from .._models.structure import Affine, TreeSum
 from .._models.structure.linear import as_floats
 from .._shapley import lay_out
-from .method import Estimate, Request, Tolerance
+from .method import Estimate, Request, Tolerance, row_means, weighted_median
 from .trees import TreeShap
+
+_N_TYPICAL = 32
 
 
 class LinearMethod:
     """φ_j = Σ w_c (x_c - mean_c) over player j's columns, under either measure."""
 
-    name, exact = "linear, exact", True
+    name, exact, typical = "linear, exact", True, 0.0
 
     def __init__(self, game: Game, model: Affine) -> None:
         weights, owner = game.data.weights, game.opened.used_owner
@@ -58,6 +62,8 @@ class TreeMethod:
         self.shap = TreeShap(
             trees, *players, background, game.data.weights, measure, game.rules.seed
         )
+        self.first_rows = background[:_N_TYPICAL].copy()
+        self.first_weights = game.data.weights[:_N_TYPICAL]
         self.exact, self.expected_value = self.shap.exact, self.shap.expected_value
         self.name = "trees, exact" if self.exact else "trees, sampled"
 
@@ -66,14 +72,17 @@ class TreeMethod:
 
     def explain(self, rows: ExplainedRows, request: Request, rule: Tolerance) -> Estimate:
         inputs = self.trees.inputs(rows.inputs.view())
-        values, variance = self.shap.explain(inputs, 1, rule.allowed, request.n_jobs)
         if request.order == 1:
-            return Estimate(values, variance)
-        pairs, spread = self.shap.explain(inputs, 2, rule.allowed, request.n_jobs)
-        if spread is not None:
-            spread = (spread + spread.transpose(0, 2, 1, 3)) / 4
-            diagonal = np.arange(values.shape[1])
-            spread[:, diagonal, diagonal] = spread.sum(axis=2) + (
-                0 if variance is None else variance
-            )
-        return Estimate(lay_out(pairs, values), spread)
+            return Estimate(*self.shap.explain(inputs, 1, rule.allowed, request.n_jobs))
+        return Estimate(*self.shap.matrices(inputs, rule.allowed, request.n_jobs))
+
+    @cached_property
+    def typical(self) -> np.ndarray:
+        """Measured on a few background rows, from their first samples."""
+
+        def any_error(values: np.ndarray) -> np.ndarray:
+            return np.full((len(values), values.shape[-1]), np.inf)
+
+        values, variance = self.shap.explain(self.first_rows, 1, any_error)
+        squares = row_means(values**2 - (0 if variance is None else variance))
+        return weighted_median(squares, self.first_weights)

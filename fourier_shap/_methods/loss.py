@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_expit
 
-from .._models.classes import classes_of
+from .._models.calls import xgboost_settings
+from .._models.classes import Membership, classes_of
+from .._models.layers import final_estimator, owner
 from .._models.outputs import Model
 from .._runtime import check_option
 
@@ -65,14 +67,23 @@ def read_loss(loss: Any, y: Any, n_rows: int, model: Model, n_outputs: int) -> L
     check_option(loss, "loss", LOSSES)
     classes = classes_of(model.estimator)
     if loss == "auto":
-        loss = "squared_error" if classes is None and model.output == "prediction" else "log_loss"
+        classifies = (
+            classes is not None
+            or model.output in ("logit", "probability")
+            or _boosts_classes(model)
+        )
+        loss = "log_loss" if classifies else "squared_error"
     if model.column is not None:
         raise ValueError(f"The {loss} needs every output. Fit an explainer without target.")
     if loss == "log_loss":
         return _log_loss(labels, classes, model, n_outputs)
-    if classes is not None and model.output != "probability":
+    wanted = "prediction" if classes is None else "probability"
+    if model.output in ("logit", "decision") or (
+        classes is not None and not _gives_probabilities(model)
+    ):
         raise ValueError(
-            "A classifier's squared_error needs an explainer with output='probability'."
+            f"squared_error needs a {wanted}, and this explainer's output is {model.output!r}. Fit "
+            f"it with output={wanted!r}, or pass a function as loss."
         )
     if isinstance(classes, np.ndarray):  # the Brier score
         labels = _indicators(labels, classes, n_outputs)
@@ -84,12 +95,29 @@ def read_loss(loss: Any, y: Any, n_rows: int, model: Model, n_outputs: int) -> L
     return Loss(_squared_error, labels.astype(float).reshape(n_rows, -1))
 
 
+def _boosts_classes(model: Model) -> bool:
+    """Native boosters have no ``classes_``, and show their task by their objective."""
+    final = final_estimator(model.estimator)
+    settings = xgboost_settings(final) or getattr(final, "params", None)
+    objective = settings.get("objective") if isinstance(settings, dict) else None
+    name = objective["name"] if isinstance(objective, dict) else str(objective)
+    return name.startswith(("binary", "multi", "softmax", "ova", "ovr"))
+
+
+def _gives_probabilities(model: Model) -> bool:
+    returned = model.finish(model.probed)
+    labels = model.output == "decision" or isinstance(model.convert, Membership)
+    return not labels and returned.min() >= 0 and returned.max() <= 1
+
+
 def _log_loss(labels: np.ndarray, classes: Any, model: Model, n_outputs: int) -> Loss:
-    gives_probabilities = getattr(model.estimator, "__name__", "") == "predict_proba"
-    if model.output not in ("logit", "probability") and not gives_probabilities:
+    if model.output != "logit" and not _gives_probabilities(model):
+        able = hasattr(owner(model.estimator), "predict_proba") or _boosts_classes(model)
         raise ValueError(
-            f"log_loss needs probabilities, and this explainer's output is {model.output!r}. Fit "
-            "it with output='logit' or 'probability', or pass a function as loss."
+            f"log_loss needs probabilities, which output={model.output!r} does not give. "
+            + "Fit an explainer of the estimator with output='logit', or pass a function as loss."
+            * able
+            + "Pass a function as loss: it is given the labels and those outputs." * (not able)
         )
     if isinstance(classes, list) or labels.size != len(labels):
         raise ValueError("log_loss takes one label for each row. For several, pass a function.")

@@ -44,6 +44,10 @@ class Method(Protocol):
     @property
     def expected_value(self) -> np.ndarray: ...
 
+    @property
+    def typical(self) -> np.ndarray | float:
+        """The mean square of the median background row's values, or 0 if it is not measured."""
+
     def serves(self, request: Request) -> bool: ...
 
     def explain(self, rows: ExplainedRows, request: Request, rule: Tolerance) -> Estimate: ...
@@ -63,12 +67,16 @@ class Tolerance:
         scale = own + _TYPICAL_SHARE * np.maximum(self.typical - own, 0)
         return np.maximum(_MARGIN * self.tol**2 * scale, self.rounding * (self.tol > 0))
 
-    def relative_error(self, values: np.ndarray, variance: np.ndarray) -> np.ndarray:
-        """Give each row's error in the sense of ``tol``, for its worst output."""
+    def shortfalls(self, estimate: Estimate) -> np.ndarray:
+        """Give the relative errors of the rows that miss ``tol``, each for its worst output."""
+        values, variance = estimate
+        if variance is None:
+            return np.zeros(0)
         error, scale = row_means(variance), np.maximum(row_means(values**2), self.typical)
         significant = (error > self.rounding) & (scale > 0)
         ratio = np.divide(error, scale, out=np.zeros(error.shape), where=significant)
-        return np.sqrt(ratio.max(axis=1))
+        worst = np.sqrt(ratio.max(axis=1))
+        return worst[worst > self.tol + 1e-9]
 
 
 def row_means(cells: np.ndarray) -> np.ndarray:

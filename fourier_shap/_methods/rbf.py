@@ -26,7 +26,7 @@ _ERROR_MARGIN = 2  # on that error as the trials show it, since it is uneven acr
 
 
 class RbfMethod:
-    name, exact = "RBF kernel", False
+    name, exact, typical = "RBF kernel", False, 0.0
 
     def __init__(self, game: Game, model: Rbf, sampler: Sampler) -> None:
         self.game, self.sampler, self.integrator = game, sampler, Integrator(game, model)

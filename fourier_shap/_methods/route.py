@@ -10,7 +10,6 @@ anything else              the sampler: compiled if the model was read, and othe
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +56,9 @@ class Router:
                 self._fitted = Fitted.of(game, settings, None)
             self._uses_grid = bool(self._fitted and self._fitted.lookup.table)
         self.expected_value = self._expected_value()
+        if not np.isfinite(self.expected_value).all():
+            game.predict(game.data.table)  # which lets the model say what it cannot take
+            raise ValueError("The model's mean output over the background is not finite.")
         if self.closed_form is None:
             game.warn_if_clipped(np.concatenate([game.data_outputs, game.fingerprint.outputs]))
             _ = self._calibration
@@ -125,9 +127,11 @@ class Router:
         if game.model.clip < np.inf and self.closed_form is None:
             game.warn_if_clipped(rows.outputs)
         if self.closed_form and self.closed_form.exact and self.closed_form.serves(request):
-            estimate = self.closed_form.explain(rows, request, self._no_error)
+            # Only interactions may still be sampled, each to its own scale.
+            rule = Tolerance(request.tol or 0, *np.zeros((2, game.n_outputs)))
+            estimate = self.closed_form.explain(rows, request, rule)
             self._check_reading(rows, self._sums(estimate.values))
-            return estimate, np.zeros(0)
+            return estimate, rule.shortfalls(estimate)
         if not self._uses_grid or request.loss is not None:
             return self._approximate(rows, request)
         values, off = self._look_up(rows, request)
@@ -172,20 +176,17 @@ class Router:
             job = (rows, request, rule, self.expected_value, self._calibration)
             estimate = self.sampler.run(Permutations(game, self._control), *job)
         else:
-            # Half of the variance is left for the SHAP values, to which the matrix must sum.
-            half = replace(rule, tol=rule.tol / np.sqrt(2))
-            job = (rows, request, half, self.expected_value, Calibration())
+            job = (rows, request, rule, self.expected_value, Calibration())
             # These samples are dear enough to repay a surrogate, even for a model that was read.
             fitted = self.fitted()
             control = self._control or (None if fitted is None else fitted.control(game))
             estimate = self.sampler.run(Neighbourhoods(game, control), *job)
-            match_sums(
-                estimate.values, self._approximate(rows, request._replace(order=1))[0].values
-            )
-        if estimate.variance is None:
-            return estimate, np.zeros(0)
-        error = rule.relative_error(estimate.values, estimate.variance)
-        return estimate, error[error > rule.tol + 1e-9]
+        short = rule.shortfalls(estimate)
+        if request.order == 2:
+            # This swaps the error in a row's sum for that of its SHAP value, which meets tol too.
+            values = self._approximate(rows, request._replace(order=1))[0].values
+            match_sums(estimate.values, values)
+        return estimate, short
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(len(values), -1, values.shape[-1]).sum(axis=1) + self.expected_value
@@ -245,10 +246,6 @@ class Router:
         return self.game.data.table.take(np.unique(np.concatenate(examples)))
 
     @cached_property
-    def _no_error(self) -> Tolerance:
-        return Tolerance(0.0, *np.zeros((2, self.game.n_outputs)))
-
-    @cached_property
     def _least_typical(self) -> np.ndarray:
         """A row's values sum to its output less the mean, which bounds their size from below."""
         game, some = self.game, slice(_N_TYPICAL)
@@ -266,9 +263,7 @@ class Router:
         rounding = self.game.noise**2
         if request.loss is not None:
             return Tolerance(request.tol, np.zeros(1), rounding.max(keepdims=True))
-        typical = self._least_typical
-        if not self.closed_form:
-            typical = np.maximum(typical, self._calibration.typical)
+        typical = np.maximum(self._least_typical, (self.closed_form or self._calibration).typical)
         return Tolerance(
             request.tol, typical / self.game.n_players ** (request.order - 1), rounding
         )

@@ -47,7 +47,7 @@ class Fingerprint:
         """Mark the rows whose outputs differ by more than rounding, a share of their size."""
         spread, size = self._scales
         slack = _DIFFERENT * spread + max(rounding, self._digits) * np.maximum(size, np.abs(second))
-        return (np.abs(first - second) > slack).any(axis=1)
+        return ~(np.abs(first - second) <= slack).all(axis=1)
 
     def agrees(self, first: np.ndarray, second: np.ndarray, rounding: float = 0) -> bool:
         return first.shape == second.shape and not self.differs(first, second, rounding).any()

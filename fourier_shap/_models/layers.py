@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 _RESPONSES = frozenset({"predict", "predict_proba", "decision_function", "transform"})
 # Wrappers: the attribute that holds the inner model, and whether rows are transformed on the way.
 _WRAPPERS = {
@@ -68,6 +69,16 @@ def own_class(model: Any) -> str:
     patched = not _RESPONSES.isdisjoint(getattr(model, "__dict__", ()))
     own = type(model).__module__.startswith("sklearn.") and not patched
     return type(model).__name__ if own else ""
+
+
+def has_library_probabilities(model: Any) -> bool:
+    """Tell whether every layer's ``predict_proba`` is that of a library whose links we know."""
+    for layer, _ in unwrap(owner(model)):
+        classes = (kind for kind in type(layer).__mro__ if "predict_proba" in vars(kind))
+        library = next((kind.__module__.partition(".")[0] for kind in classes), "sklearn")
+        if library not in _LIBRARIES or "predict_proba" in getattr(layer, "__dict__", ()):
+            return False
+    return True
 
 
 def peel(model: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,10 +121,38 @@ def logit_of_certainty(precision: np.finfo[Any]) -> float:
     return float(-np.log(float(precision.eps)))
 
 
-def find_link(
+@dataclass(frozen=True)
+class CheckedLogits:
+    """Takes probabilities and scores side by side, and uses the scores only where they agree."""
+
+    of_probabilities: ProbabilityLogits
+    of_scores: ScoreLogits
+    n_probabilities: int
+    rounding: float
+
+    def __call__(self, returned: np.ndarray) -> np.ndarray:
+        given, scores = np.hsplit(returned, [self.n_probabilities])
+        logits, p = self.of_scores(scores), self.of_probabilities.probabilities(given)
+        agree = _agree(logits, p, self.rounding, self.rounding)
+        return np.where(agree, logits, self.of_probabilities(given))
+
+
+def rounding_of_probability(precision: np.finfo[Any]) -> float:
+    return _ULPS * float(precision.eps)
+
+
+def all_alike(functions: Sequence[Callable[[np.ndarray], np.ndarray]], width: int) -> bool:
+    """Tell whether functions of scores that agree on a few rows also agree elsewhere."""
+    trials = np.random.default_rng(0).normal(size=(16, width))
+    with np.errstate(all="ignore"):
+        first, *others = (function(trials.copy()) for function in functions)
+    return all(np.allclose(other, first, rtol=1e-3, atol=1e-3) for other in others)
+
+
+def find_links(
     final: Any, scores: np.ndarray, p: np.ndarray, precision: np.finfo[Any]
-) -> ScoreLogits | None:
-    """Find the link and scale that take a model's scores to its probabilities ``p``, if any."""
+) -> list[ScoreLogits]:
+    """Find the links and scales that take a model's scores to probabilities, likeliest first."""
     links = ["logistic"] if scores.shape[1] == p.shape[1] else []
     if scores.shape[1] == p.shape[1] > 2 or (scores.shape[1], p.shape[1]) == (2, 1):
         links += ["softmax", "one-vs-rest"]
@@ -134,14 +163,16 @@ def find_link(
         if (scale := _fitted_scale(link, scores, p, float(precision.tiny))) is not None:
             candidates.append(ScoreLogits(link, scale, clip))
     # A tiny probability keeps its digits, and tells links apart, unless it was computed as 1 - q.
-    rounding = _ULPS * float(precision.eps)
+    rounding = rounding_of_probability(precision)
     for floor in (float(precision.tiny), rounding):
-        for candidate in candidates:
-            logits = candidate(scores)
-            slack = _AGREEMENT * (1 + np.abs(logits)) * np.minimum(p, 1 - p)
-            if (np.abs(expit(logits) - p) <= slack + np.where(p < 0.5, floor, rounding)).all():
-                return candidate
-    return None
+        if found := [link for link in candidates if _agree(link(scores), p, floor, rounding).all()]:
+            return found
+    return []
+
+
+def _agree(logits: np.ndarray, p: np.ndarray, near_zero: float, near_one: float) -> np.ndarray:
+    slack = _AGREEMENT * (1 + np.abs(logits)) * np.minimum(p, 1 - p)
+    return np.abs(expit(logits) - p) <= slack + np.where(p < 0.5, near_zero, near_one)
 
 
 def _stated_scale(final: Any) -> float:

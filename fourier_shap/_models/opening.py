@@ -12,6 +12,7 @@ import numpy as np
 from .._data.background import Background
 from .._data.tables import Table, as_table
 from .calls import as_numbers
+from .classes import Membership
 from .columnwise import Columnwise, split_pipeline
 from .fingerprint import Fingerprint
 from .layers import owner
@@ -94,6 +95,8 @@ def _split(opened: Opened, data: Background, fingerprint: Fingerprint) -> Opened
 def _read(opened: Opened, _: Background, fingerprint: Fingerprint) -> Opened | None:
     tail, sample = opened.tail, opened.sample
 
+    if isinstance(tail.convert, Membership):  # a rare label may be no link's doing, and not show
+        return None
     finish = replace(tail, estimator=None).finish
     structure = read_output(
         owner(tail.estimator), sample, opened.steps.owner, as_numbers(tail.probed), finish

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
@@ -22,8 +23,17 @@ from .calls import (
     side_by_side,
 )
 from .classes import Membership, classes_of, find_membership, names_by_target
-from .layers import descend, final_estimator, lineage, owner, unwrap
-from .links import Probabilities, ProbabilityLogits, ScoreLogits, find_link, logit_of_certainty
+from .layers import descend, final_estimator, has_library_probabilities, lineage, owner, unwrap
+from .links import (
+    CheckedLogits,
+    Probabilities,
+    ProbabilityLogits,
+    ScoreLogits,
+    all_alike,
+    find_links,
+    logit_of_certainty,
+    rounding_of_probability,
+)
 
 OUTPUTS = ("auto", "logit", "probability", "decision", "prediction")
 
@@ -254,9 +264,24 @@ def _through_link(
     model: Model, answers: list[tuple[Call, np.ndarray]], p: np.ndarray, precision: np.finfo[Any]
 ) -> Model | None:
     for call, scores in answers:
-        if link := find_link(final_estimator(model.estimator), scores, p, precision):
-            return replace(model, call=call, width=scores.shape[1], convert=link)
+        if not (links := find_links(final_estimator(model.estimator), scores, p, precision)):
+            continue
+        if has_library_probabilities(model.estimator) and all_alike(links, scores.shape[1]):
+            return replace(model, call=call, width=scores.shape[1], convert=links[0])
+        # A few rows cannot vouch for the user's own code, or for one link among several.
+        assert isinstance(model.convert, Probabilities)
+        plain, rounding = (
+            ProbabilityLogits(model.convert, model.clip),
+            rounding_of_probability(precision),
+        )
+        checked = CheckedLogits(plain, links[0], model.width, rounding)
+        both = partial(_side_by_side, model.call, call)
+        return replace(model, call=both, width=model.width + scores.shape[1], convert=checked)
     return None
+
+
+def _side_by_side(first: Call, second: Call, estimator: Any, X: Any) -> np.ndarray:
+    return np.hstack([_matrix(first, estimator, deepcopy(X)), _matrix(second, estimator, X)])
 
 
 def _call_by_target(estimator: Any, output: str, rows: _Answers) -> Call | None:

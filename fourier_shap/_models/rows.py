@@ -43,13 +43,13 @@ class ExplainedRows:
 
 
 def admit(game: Game, table: Table, n_jobs: int | None = None) -> ExplainedRows:
-    """Call the model on the rows as given or, if it refuses those, in the dtypes of ``fit``."""
+    """Call the model on the rows as given or, if it refuses those, in the form of ``fit``."""
     known = game.fingerprint.rows
-    if table.container == known.container:
+    if (table.labels is None) == (known.labels is None):
         try:
             return _admit(game, table, n_jobs)
         except ValueError:
-            if first_difference(known, table) is None:
+            if table.container == known.container and first_difference(known, table) is None:
                 raise
     if table.container != "sparse":
         game.schema.encode(table)  # which names a column that holds another kind of value
@@ -70,6 +70,11 @@ def align(game: Game, rows: ExplainedRows) -> ExplainedRows:
         f"The model gives {rows.outputs[row].round(6).tolist()} for a row as given, but "
         f"{outputs[row].round(6).tolist()} once it is joined to the background. "
     )
+    if rows.table.container != known.container:
+        raise ValueError(
+            f"{problem}The container was {known.container} in fit, and is now "
+            f"{rows.table.container}. Give the background and the rows in the same kind."
+        )
     column = _blame(game, rows.table.take(slice(row, row + 1)), rows.outputs[[row]])
     if column is not None:
         raise ValueError(

@@ -57,6 +57,17 @@ def test_an_absent_cell_stays_missing_for_xgboost(wrap, width):
     assert relative_error(values[:, places], truth) < 0.025
 
 
+def test_sparse_rows_against_a_dense_background_keep_their_meaning():
+    X = sparse.csr_matrix(DENSE)
+    model = xgboost.XGBRegressor(n_estimators=8, n_jobs=1).fit(X, 3 * (DENSE[:, 1] == 0))
+    explanation = FourierShapExplainer(model).fit(DENSE)(X[:9])
+    assert_allclose(
+        explanation.values.sum(axis=1) + explanation.base_values, model.predict(X[:9]), atol=1e-5
+    )
+    with pytest.raises(ValueError, match="was array in fit, and is now sparse"):
+        FourierShapExplainer(lambda X: model.predict(X), max_fit_evals=0).fit(DENSE)(X[:9])
+
+
 def test_texts_get_advice_that_leads_to_exact_values():
     rng = np.random.default_rng(0)
     texts = [" ".join(f"w{k}" for k in rng.integers(9000, size=30)) for _ in range(200)]
@@ -130,7 +141,12 @@ def test_one_row_alone(opaque):
 
 def test_one_row_as_an_array_or_a_list():
     explainer = FourierShapExplainer(bumpy).fit(DENSE)
-    for given in (DENSE[0], DENSE[0].tolist(), pd.Series(DENSE[0])):
+    for given in (
+        DENSE[0],
+        DENSE[0].tolist(),
+        pd.Series(DENSE[0]),
+        dict(list(enumerate(DENSE[0]))[::-1]),
+    ):
         assert_array_equal(explainer.shap_values(given), explainer.shap_values(DENSE[:1])[0])
 
 

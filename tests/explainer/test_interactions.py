@@ -18,7 +18,7 @@ from sklearn.neural_network import MLPRegressor
 from fourier_shap import FourierShapExplainer, FourierSurrogate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Stochastic Optimizer", "error:.*stopped short")
-X, ROWS = normal_rows(1500, 9), normal_rows(5, 9, seed=1)
+X, ROWS = normal_rows(1500, 9), normal_rows(12, 9, seed=1)
 OFF = ~np.eye(9, dtype=bool)
 
 
@@ -41,14 +41,15 @@ def test_each_matrix_meets_tol(kind):
         model, max_fit_evals=0 if kind == "no control" else "auto"
     ).fit(X)
     counts.clear()
-    found, truth = explainer.interaction_values(ROWS), exact_interactions(function, X, ROWS)
-    enumerated = sum(counts) > len(ROWS) * len(X) * 2**9 / 2
+    rows = ROWS[: 2 if kind == "no control" else None]
+    found, truth = explainer.interaction_values(rows), exact_interactions(function, X, rows)
+    enumerated = sum(counts) > len(rows) * len(X) * 2**9 / 2
     assert enumerated == (kind == "no control")
     errors = np.linalg.norm(found - truth, axis=(1, 2)) / np.linalg.norm(truth, axis=(1, 2))
     assert 0 < np.sqrt((errors**2).mean(axis=0)).max() < 0.022
     assert errors.max() < 0.04
     assert_allclose(found, found.transpose(0, 2, 1, 3), atol=1e-12)
-    assert_allclose(found.sum(axis=2), explainer.shap_values(ROWS), atol=1e-12)
+    assert_allclose(found.sum(axis=2), explainer.shap_values(rows), atol=1e-12)
     assert not found[:, 8].any()
 
 

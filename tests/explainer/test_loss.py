@@ -7,7 +7,7 @@ import xgboost
 from explainer.oracle import bumpy, exact_values, normal_rows, on_frames, patients, relative_error
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
@@ -75,11 +75,33 @@ def test_it_is_the_game_of_tree_explainers_log_loss():
     )
 
 
+def test_native_boosters_and_functions_of_probabilities_get_the_log_loss():
+    data = normal_rows(60, 4)
+    y = (bumpy(data) > 0) * 1
+    booster = xgboost.train(
+        {"objective": "binary:logistic", "nthread": 1}, xgboost.DMatrix(data, y), 3
+    )
+    p = booster.inplace_predict(data[:5])
+    for model, loss in [(booster, "auto"), (lambda X: booster.inplace_predict(X), "log_loss")]:
+        found = FourierShapExplainer(model).fit(data).explain_loss(data[:5], y[:5], loss)
+        assert_allclose(
+            found.values.sum(axis=1) + found.base_values,
+            -np.log(np.where(y[:5], p, 1 - p)),
+            atol=1e-6,
+        )
+
+
 def test_errors_name_their_cause():
     explainer = FourierShapExplainer(on_frames(LogisticRegression())).fit(X, THREE)
     for given, y, loss, message in [
         (explainer, ["ill", "dead"], "auto", "label 'dead'"),
         (explainer, ["ill"], "auto", "2 rows"),
+        (
+            FourierShapExplainer(on_frames(PoissonRegressor()), output="decision").fit(X, X.age),
+            [1, 2],
+            "auto",
+            "output='prediction'",
+        ),
         (explainer, ["ill", None], "auto", "missing value in row 1"),
         (explainer, ["ill", "old"], "hinge", "loss must be one of"),
         (explainer, ["ill", "old"], lambda y, p: 0.0, "one finite number for each row"),

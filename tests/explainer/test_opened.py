@@ -265,6 +265,7 @@ CLOSED = {
         "prediction",
         "RBF kernel",
     ),
+    "linear kernel ridge": (KernelRidge(), TWO, "prediction", "linear, exact"),
     "linear SVC": (svm.SVC(kernel="linear"), ILL, "decision", "linear, exact"),
     "least squares": (PLSRegression(3), TWO, "prediction", "linear, exact"),
     "logistic": (LogisticRegression(), LEVEL, "decision", "linear, exact"),
@@ -357,3 +358,44 @@ def test_a_model_that_turns_out_to_be_misread_is_called_instead():
     assert explainer.method_ == "linear, exact"
     assert_allclose(explainer.shap_values(rows), exact_values(model.predict, data, rows), atol=1e-9)
     assert explainer.method_.startswith("opaque")
+
+
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(), lightgbm.LGBMClassifier(verbose=-1, n_jobs=1)]
+)
+def test_a_label_that_no_probe_has_is_not_read_as_zero(model):
+    data, rows = normal_rows(1500, 4), np.array([[4.0, 4, -1, -1]])
+    model.fit(data, data.sum(axis=1) > 3)
+    background = data[data.sum(axis=1) < 0][:40]
+    truth = exact_values(model.predict, background, rows)
+    assert truth.any()
+    assert_allclose(FourierShapExplainer(model.predict).fit(background).shap_values(rows), truth)
+
+
+class Cautious(LogisticRegression):
+    def predict_proba(self, X):
+        return super().predict_proba(X).clip(1e-3, 1 - 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "n_rows"),
+    [(Cautious(), 2, 30), (SGDClassifier("log_loss", fit_intercept=False, alpha=0.1), 3, 1)],
+    ids=["a rule of the user's", "links that agree on the background"],
+)
+def test_scores_stand_for_logits_only_where_they_agree(model, n_classes, n_rows):
+    data, rows = normal_rows(300, 4), np.array([[9.0, 1, 0, -1]])
+    model.fit(data, np.digitize(data[:, 0], [0, 0.7][: n_classes - 1]))
+    background = np.r_[np.zeros((1, 4)), data / 9][:n_rows]
+    truth = exact_values(lambda X: logit(probability(model, X)), background, rows)
+    assert_allclose(FourierShapExplainer(model).fit(background).shap_values(rows), truth, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [Ridge(), network(MLPRegressor)])
+def test_one_gap_that_the_model_refuses_in_a_large_background(model):
+    data = normal_rows(70_000, 3)
+    model.fit(data[:50], data[:50, 0])
+    for row in range(3):  # most are beyond the rows that are probed
+        gap = data.copy()
+        gap[row, 0] = np.nan
+        with pytest.raises(ValueError, match="NaN"):
+            FourierShapExplainer(model).fit(gap)

@@ -12,7 +12,7 @@ from ..._models.pool import Pool
 from ..._models.rows import ExplainedRows
 from ..method import row_means, weighted_median
 from .design import Control
-from .moments import control_slope
+from .moments import MAX_SLOPE, control_slope
 from .permutations import Permutations
 
 _EVALUATIONS = 2**15  # aimed at
@@ -88,7 +88,7 @@ def calibrate(
     model -= model.mean(axis=(1, 2), keepdims=True)
     fitted -= fitted.mean(axis=(1, 2), keepdims=True)
     cross, square = ((fitted * a).sum(axis=(1, 2, 3), keepdims=True) for a in (model, fitted))
-    residual = model - np.vectorize(control_slope)(cross, square) * fitted
+    residual = model - np.vectorize(control_slope)(cross, square, MAX_SLOPE) * fitted
     total = (residual**2).reshape(n_rows, -1, d, game.n_outputs)
     within = np.diff(residual, axis=2)[:, :, 0] ** 2 / 2
 

@@ -18,9 +18,7 @@ from .student import Encoder, Student
 _ROWS_PER_STEP, _LEAST_ROWS, _MAX_CELLS = 32, 2**11, 2**25
 _LEAST_ROWS_PER_STEP = 8  # with fewer, more steps would only learn them by heart
 _NARROW, _WIDE = (64, 32), (128, 32)  # hidden layers
-# Of the variance, for the network's own values. The sampler may scale a control by 1.5, and with a
-# larger share their error would then put tol out of reach.
-_SHARES = (0.15, 0.25, 0.38)
+_SHARES = (0.15, 0.25, 0.4, 0.55, 0.7)  # of the variance, for the network's own values
 _FEW_LEVELS = 12  # too few to show whether a response has steps
 
 

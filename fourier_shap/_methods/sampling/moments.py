@@ -10,7 +10,7 @@ from ..._runtime import kernel
 from .design import Contributions
 from .strata import Strata
 
-_MAX_SLOPE = 1.5  # a control that seems to need more is being fitted to noise
+MAX_SLOPE = 1.5  # a control that seems to need more is being fitted to noise
 _POOLED_VISITS = 0.5  # the weight of the pooled variance in a stratum's own
 _SUM_SIGMAS = 3  # a larger error in the sum cannot have come from samples like those seen
 
@@ -30,7 +30,8 @@ class Summary(NamedTuple):
 class StratifiedMoments:
     """The mean contributions of the model and the control in each stratum, for its terms only."""
 
-    def __init__(self, n_terms: int, n_outputs: int) -> None:
+    def __init__(self, n_terms: int, n_outputs: int, max_slope: float = MAX_SLOPE) -> None:
+        self.max_slope = max_slope
         self.visits = np.zeros(0, np.int64)  # (n_visited,)
         self.own_scatter = np.zeros((0, 3, n_outputs))  # like scatter, by stratum and not by term
         self.starts = np.zeros(1, np.int64)  # (n_visited + 1,) the entries of each stratum
@@ -63,7 +64,7 @@ class StratifiedMoments:
         stratum's variance over that of a sample from any. Also sets ``sizes``, each one's w² v.
         """
         self.sizes = np.empty((len(self.visits), len(total)))
-        layout = (strata.weights, strata.stands_for, start)
+        layout = (strata.weights, strata.stands_for, start, self.max_slope)
         return _summarise(*self._arrays, *layout, known, total, out, self.sizes)  # type: ignore[no-any-return]
 
     def allocate(self, count: int, importance: np.ndarray) -> np.ndarray:
@@ -85,9 +86,9 @@ def _longer(array: np.ndarray, extra: int) -> np.ndarray:
 
 
 @kernel()
-def control_slope(cross: float, square: float) -> float:
+def control_slope(cross: float, square: float, most: float) -> float:
     """Regress the model on the control: near zero where the control is of no use."""
-    return min(max(cross / square, 0.0), _MAX_SLOPE) if square > 0 else 1.0
+    return min(max(cross / square, 0.0), most) if square > 0 else 1.0
 
 
 @kernel()
@@ -143,6 +144,7 @@ def _summarise(
     all_weights: np.ndarray,
     stands_for: np.ndarray,
     start: int,
+    max_slope: float,
     known: np.ndarray,
     total: np.ndarray,
     out: np.ndarray,
@@ -187,7 +189,7 @@ def _summarise(
             for t in range(n_terms):
                 cross += scatter[1, t, k]
                 square += scatter[2, t, k]
-        slope = control_slope(cross, square if square > 1e-14 * size else 0.0)
+        slope = control_slope(cross, square if square > 1e-14 * size else 0.0, max_slope)
         centre, centre_sum = np.empty(n_terms), 0.0
         for t in range(n_terms):
             centre[t] = mean[0, t] - slope * mean[1, t]

@@ -49,9 +49,8 @@ class NetworkControl:
         self.sampler = Sampler(own)
         designs = [Permutations(own), Permutations(own, atoms)]
         trials = [(d, calibrate(own, d.control, self.expected)[0]) for d in designs]
-        self.design, self.calibration = min(
-            trials, key=lambda trial: self._work(trial[0], trial[1], 1.0)
-        )
+        works = [self._work(design, calibration, 1.0) for design, calibration in trials]
+        self.design, self.calibration = trials[int(np.argmin(works))]
 
     def work(self, share: float) -> float:
         """Give the time of a typical row's own values, in samples of a narrow network."""

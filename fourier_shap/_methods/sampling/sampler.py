@@ -24,7 +24,7 @@ from .calibration import Calibration
 from .coalitions import enumerate_rows, enumeration_cost
 from .design import Design, ModelDesign
 from .errors import samples_needed, variance_of
-from .moments import StratifiedMoments, Summary
+from .moments import MAX_SLOPE, StratifiedMoments, Summary
 from .progress import Progress
 from .strata import LEAST_COMMON, LEAST_SAMPLES, Strata
 
@@ -209,7 +209,8 @@ class _Rounds:
             return
         if n_sources * game.opened.sample.row_size > _MAX_POOL_CELLS:
             return
-        ahead = _EXACT_PREMIUM * (self.needed - self.done) * self._sample_cost
+        premium = _EXACT_PREMIUM if plan.order == 1 else 1  # a matrix must match sampled values
+        ahead = premium * (self.needed - self.done) * self._sample_cost
         worth = np.maximum(ahead, _ALWAYS_EXACT) / plan.speed if plan.rule.tol else np.inf
         worth = np.minimum(worth, plan.max_evals - self.spent) * (self.needed > self.done)
         # Counting takes a pass over the background, which a row with little ahead cannot repay.
@@ -270,13 +271,14 @@ class _Rounds:
             used, sources = np.unique(sources, return_inverse=True)
             pool = Pool(self.plan.game, used, self.rows, self.report)
         ends = np.column_stack([sources, len(pool.sources) + rows]).astype(np.int32)
-        first = 0
+        # A slope above 1 would magnify the error of a control whose own values are sampled.
+        first, max_slope = 0, MAX_SLOPE if self._known.variance is None else 1.0
         for batch in self.design.sample(pool, ends, scramble(self.seeds[rows], number)):
             own = rows[first : first + len(batch.length)]
             self.spent += np.bincount(own, batch.evaluations, len(more)).astype(np.int64)
             for row in np.unique(own).tolist():
                 if row not in self.moments:
-                    self.moments[row] = StratifiedMoments(*self.shape)
+                    self.moments[row] = StratifiedMoments(*self.shape, max_slope)
                 some = slice(max(last[row] - more[row] - first, 0), last[row] - first)
                 planned = min(self.done[row] + more[row], len(strata))
                 self.moments[row].add(batch, some, local[first:][: len(own)][some], planned)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ..layers import final_estimator
-from ..links import find_link
+from ..links import find_links
 from .parts import Head, Structure
 
 _LARGEST_EXPONENT = 700
@@ -82,13 +82,14 @@ def both_classes(p: np.ndarray) -> np.ndarray:
 def candidate_links(model: Any, scores: np.ndarray, wanted: np.ndarray) -> Iterator[Head]:
     """Yield the functions that may take a model's raw scores to what one of its methods returns."""
     yield from (Chain(()), np.exp, expit, _softmax, _two_sided_expit, _votes_of_pairs)
-    if scores.shape == wanted.shape:  # a mean of trees, where their library reports the sum
+    # A mean of trees, where their library reports the sum.
+    if scores.shape == wanted.shape and np.ptp(wanted) > 0 and scores.any():
         yield Product(np.eye(scores.shape[1]) * np.vdot(scores, wanted) / np.vdot(scores, scores))
     if wanted.min() >= 0 and wanted.max() <= 1:  # through a scale, or one against the rest
         pair = wanted.shape[1] == 2 and scores.shape[1] == 1
         single = (wanted == wanted.astype(np.float32)).all()
         precision: Any = np.finfo(np.float32 if single else np.float64)
-        if logits := find_link(final_estimator(model), scores, wanted[:, pair:], precision):
+        for logits in find_links(final_estimator(model), scores, wanted[:, pair:], precision):
             yield Chain((logits, _two_sided_expit if pair else expit))
 
 

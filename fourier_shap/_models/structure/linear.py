@@ -63,6 +63,11 @@ def read_linear(model: Any, X: Any) -> Affine | None:
     """Read any of scikit-learn's models that has ``coef_``: its scores before the link."""
     if not own_class(model) or getattr(model, "kernel", "linear") != "linear":
         return None
+    if own_class(model) == "KernelRidge":
+        dual = model.dual_coef_.reshape(model.X_fit_.shape[0], -1)
+        return Affine(
+            as_floats(model.X_fit_.T @ dual), np.zeros(dual.shape[1]), rounding_of(X, dual)
+        )
     if not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
         return None
     coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_

@@ -73,4 +73,4 @@ def _shift_and_rectify(sums: np.ndarray, offset: np.ndarray) -> None:
     for row in range(sums.shape[0]):
         for unit in range(sums.shape[1]):
             value = sums[row, unit] + offset[unit]
-            sums[row, unit] = value if value > 0 else 0
+            sums[row, unit] = 0 if value < 0 else value  # which keeps a NaN

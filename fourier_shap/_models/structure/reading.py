@@ -13,6 +13,7 @@ from scipy.linalg import block_diag
 from ..._data.tables import Table, as_table
 from ..columnwise import split_pipeline
 from ..layers import own_class, peel
+from ..links import all_alike
 from ..trees import read_trees
 from .heads import Calibrated, Chain, InverseTransform, Product, Scored, candidate_links
 from .kernels import MAX_COLUMNS, read_rbf
@@ -48,12 +49,16 @@ def _linked(
     raw = _read_raw(peel(model), rows, owner)
     scores = raw.scores(rows.view())
     slack = raw.rounding * np.abs(returned).max()
-    for link in candidate_links(model, scores, returned):
-        with np.errstate(all="ignore"):
-            found = link(scores.copy())
-        if found.shape == returned.shape and (np.abs(found - returned) <= slack).all():
-            return under_head(raw, Chain((link, finish)), scores.shape[1], raw.name)
-    raise _Unreadable
+
+    def fits(link: Head) -> bool:
+        found = link(scores.copy())
+        return found.shape == returned.shape and bool((np.abs(found - returned) <= slack).all())
+
+    with np.errstate(all="ignore"):
+        links = list(filter(fits, candidate_links(model, scores, returned)))
+    if not links or not all_alike(links, scores.shape[1]):
+        raise _Unreadable
+    return under_head(raw, Chain((links[0], finish)), scores.shape[1], raw.name)
 
 
 def _read_raw(model: Any, rows: Table, owner: np.ndarray) -> Structure:
