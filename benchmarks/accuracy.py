@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy --data FOLDER
 
 The joint measure's truth is enumeration. The product measure's background has up to 100^12
-cells, so its truth is sampled.
+cells, so its truth is the closed form of trees and kernels, and is sampled for the network.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from fourier_shap import FourierShapExplainer
 
 from .cases import N_BACKGROUND, make_model, output_function, read_table
 from .common import print_table
-from .truth import enumerated, sampled
+from .truth import Truth, enumerated, sampled
 
 N_TRAIN, N_ROWS = 1500, 12
 
@@ -45,8 +45,13 @@ def measure(folder: Path) -> Iterator[list[Any]]:
             output = FourierShapExplainer(model).fit(background).output_
             function, cells = output_function(model, output), []
             for name in ("joint", "product"):
-                exact = enumerated if name == "joint" else partial(sampled, measure=name)
-                truth = exact(function, background, rows)
+                if name == "joint":
+                    truth = enumerated(function, background, rows)
+                elif kind == "network":
+                    truth = sampled(function, background, rows, name)
+                else:
+                    exact = FourierShapExplainer(model, measure=name, tol=0).fit(background)
+                    truth = Truth(exact.shap_values(rows), np.zeros(N_ROWS))
                 for given in (partial(function), model):  # a partial is opaque
                     result = FourierShapExplainer(given, measure=name).fit(background)(rows)
                     covered = np.mean(

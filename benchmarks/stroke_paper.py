@@ -6,6 +6,7 @@ The tables go to standard output as Markdown, and the paper's three figures to `
 """
 
 import argparse
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -172,12 +173,12 @@ def report_speed(
     text = FourierShapExplainer(on_text).fit(frame)
     batch, rows = np.random.default_rng(0).integers(len(frame), size=n_rows), []
     for name, explainer, tol, X in [
-        ("array, binned beforehand", exact, exact.tol, data.binned[batch]),
-        ("array, `bins`, `tol=None`", binning, None, data.numbers[batch]),
-        ("array, `bins`, default `tol`", binning, exact.tol, data.numbers[batch[: n_rows // 10]]),
-        ("frame with five text columns", text, exact.tol, frame.iloc[batch]),
+        ("array, binned beforehand", exact, None, data.binned[batch]),
+        ("array, `bins`", binning, None, data.numbers[batch]),
+        ("array, `bins`, with a `tol`", binning, binning.tol, data.numbers[batch[: n_rows // 10]]),
+        ("frame with five text columns", text, None, frame.iloc[batch]),
     ]:
-        explainer.set_params(tol=tol)
+        explainer = copy(explainer).set_params(tol=tol)
         each = np.median([timed(explainer.shap_values, X)[1] for _ in range(3)]) / len(X)
         rows.append([name, f"{len(X):,}", each * 1e6, f"{kernel_seconds / each:,.0f}"])
     print_table(
