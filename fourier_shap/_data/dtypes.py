@@ -43,6 +43,8 @@ def join_pandas(ours: Any, theirs: Any) -> Any:
         unseen = new[new.notna() & ~new.isin(ours.categories)].unique().tolist()
         old = old.cat.add_categories(unseen) if unseen else old
         new = new.astype(old.dtype)
+    elif old.dtype == object and isinstance(new.dtype, pd.api.extensions.ExtensionDtype):
+        new = as_series(new.to_numpy(object, na_value=np.nan))  # as gaps are in plain columns
     elif old.dtype != new.dtype:
         try:
             cast = new.astype(old.dtype)

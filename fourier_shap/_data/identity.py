@@ -50,7 +50,7 @@ def occur_in(known: Table, table: Table, owner: np.ndarray, n_players: int) -> n
     """Mark the rows of ``table`` in which each player has cells that it has in ``known``."""
     hashes = player_hashes(known.stack(table), owner, n_players)
     old, new = np.split(hashes.toarray() if sparse.issparse(hashes) else hashes, [len(known)])
-    return np.all([np.isin(b, a) for a, b in zip(old.T, new.T, strict=True)], axis=0)
+    return np.all([np.isin(b, a, kind="sort") for a, b in zip(old.T, new.T, strict=True)], axis=0)
 
 
 def uniforms(seeds: np.ndarray, count: int) -> np.ndarray:

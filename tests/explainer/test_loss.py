@@ -1,5 +1,6 @@
 """Explaining the loss."""
 
+import lightgbm
 import numpy as np
 import pytest
 import shap
@@ -67,7 +68,9 @@ def test_it_is_the_game_of_tree_explainers_log_loss():
     """That rescales the margins of a pair of rows, which is exact if one feature differs."""
     data = np.tile(normal_rows(1, 4), (40, 1))
     data[:, 2], train = np.linspace(-2, 2, 40), normal_rows(300, 4)
-    model = xgboost.XGBClassifier(n_estimators=10, n_jobs=1).fit(train, bumpy(train) > 0)
+    model = lightgbm.LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1).fit(
+        train, bumpy(train) > 0
+    )
     rows, y = data[::9], np.array([0, 1, 1, 0, 1])
     theirs = shap.TreeExplainer(model, data, model_output="log_loss").shap_values(rows, y)
     assert_allclose(
