@@ -67,6 +67,7 @@ class Result:
 
     def at_error(self, peer: str, goal: float, cost: str = "seconds") -> tuple[float, bool]:
         """Interpolate a sweep on log scales; also say whether that took extrapolation."""
+        goal = max(goal, 1e-9)  # which any exact run reaches
         errors = [self.error(run) for run in self.sweeps[peer]]
         costs = [getattr(run, cost) for run in self.sweeps[peer]]
         reached = next((k for k, error in enumerate(errors) if error <= goal), None)

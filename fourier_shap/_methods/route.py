@@ -3,8 +3,8 @@
 tol=None, or no model      the surrogate or the grid's table, with no call
 a sum of products          its closed form: trees, linear models, RBF machines
 a row on a small grid      the grid's table
-anything else              the sampler: compiled if the model was read, and otherwise with
-                           the surrogate as control variate
+anything else              the sampler, compiled if the model was read; the surrogate is its
+                           control variate where that saves time
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ from .closed_form import LinearMethod, TreeMethod
 from .fitted import Fitted
 from .method import Estimate, Method, Request, Tolerance, weighted_median
 from .rbf import RbfMethod
-from .sampling.calibration import Calibration, calibrate, calibration_size
+from .sampling.calibration import USUAL_TOL, Calibration, calibrate, calibration_size
 from .sampling.coalitions import Neighbourhoods
 from .sampling.design import Control
 from .sampling.permutations import Permutations
@@ -38,6 +38,11 @@ from .sampling.sampler import Sampler
 
 _BLOCK_CELLS = 2**22  # of the rows that are explained at once, or of their values
 _N_TYPICAL = 1024  # background rows that show what is typical
+# A model that was read is so quick that a control must divide its samples by this much to pay.
+_LEAST_SAVING = 3
+# None is tried on a background that is soon swept, on more players, or for less work than this:
+# a row's samples, times the numbers that an evaluation holds (at least a small network's).
+_SHORT_BACKGROUND, _MAX_CONTROLLED, _LEAST_WORK, _LEAST_WIDTH = 256, 256, 2**16, 64
 
 
 class _Misread(Exception):
@@ -61,7 +66,8 @@ class Router:
             raise ValueError("The model's mean output over the background is not finite.")
         if self.closed_form is None:
             game.warn_if_clipped(np.concatenate([game.data_outputs, game.fingerprint.outputs]))
-            _ = self._calibration
+        if self.closed_form is None or self._may_repay_control:
+            _ = self._control_and_calibration
 
     @property
     def name(self) -> str:
@@ -72,11 +78,8 @@ class Router:
             return self.closed_form.name
         if structure:
             return f"{structure.name}, compiled sampling"
-        return (
-            f"opaque, sampling with the {self._control.name}"
-            if self._control
-            else "opaque, sampling"
-        )
+        control, _ = self._control_and_calibration
+        return f"opaque, sampling with the {control.name}" if control else "opaque, sampling"
 
     def fitted(self) -> Fitted | None:
         """Give the surrogate. That of a model that was read is fitted to our copy, on demand."""
@@ -167,19 +170,20 @@ class Router:
         else:
             self._check_reading(rows, game.evaluate_whole(rows.inputs))
         rule = self._tolerance(request)
-        if method and method.serves(request):
+        if method and method.serves(request) and not self._sampling_is_quicker(rule.tol):
             estimate = method.explain(rows, request, rule)
         elif request.loss is not None:
             design, start = Permutations(game, loss=request.loss), self.starting_values(request)
             estimate = self.sampler.run(design, rows, request, rule, start, Calibration())
         elif request.order == 1:
-            job = (rows, request, rule, self.expected_value, self._calibration)
-            estimate = self.sampler.run(Permutations(game, self._control), *job)
+            control, calibration = self._control_and_calibration
+            job = (rows, request, rule, self.expected_value, calibration)
+            estimate = self.sampler.run(Permutations(game, control), *job)
         else:
             job = (rows, request, rule, self.expected_value, Calibration())
             # These samples are dear enough to repay a surrogate, even for a model that was read.
-            fitted = self.fitted()
-            control = self._control or (None if fitted is None else fitted.control(game))
+            fitted, (control, _) = self.fitted(), self._control_and_calibration
+            control = control or (None if fitted is None else fitted.control(game))
             estimate = self.sampler.run(Neighbourhoods(game, control), *job)
         short = rule.shortfalls(estimate)
         if request.order == 2:
@@ -225,18 +229,44 @@ class Router:
         return self.game.background.weights @ self.game.background_outputs
 
     @cached_property
-    def _control(self) -> Control | None:
-        return self._fitted.control(self.game) if self._is_opaque and self._fitted else None
-
-    @cached_property
-    def _calibration(self) -> Calibration:
+    def _control_and_calibration(self) -> tuple[Control | None, Calibration]:
         game = self.game
-        if self._is_opaque and self._fitted and self._fitted.calibration:
-            return self._fitted.calibration
+        if self._is_opaque:
+            return self._calibrated(self._fitted)
+        plain = self._calibrated(None)
+        if not self._may_repay_control:
+            return plain
+        assert game.opened.structure is not None
+        n_samples = min(plain[1].n_samples(game), len(game.data) if self.closed_form else np.inf)
+        if n_samples * max(game.opened.structure.width, _LEAST_WIDTH) < _LEAST_WORK:
+            return plain
+        controlled = self._calibrated(self.fitted())
+        return controlled if _LEAST_SAVING * controlled[1].n_samples(game) < n_samples else plain
+
+    def _calibrated(self, fitted: Fitted | None) -> tuple[Control | None, Calibration]:
+        game = self.game
+        control = None if fitted is None else fitted.control(game)
+        if fitted and fitted.calibration:
+            return control, fitted.calibration
         affordable = calibration_size(game.n_players, game.evals_left)[2] <= game.evals_left
         if not (affordable and game.data.has_codes):
-            return Calibration()
-        return calibrate(game, self._control, self.expected_value, game.evals_left)[0]
+            return control, Calibration()
+        return control, calibrate(game, control, self.expected_value, game.evals_left)[0]
+
+    @property
+    def _may_repay_control(self) -> bool:
+        """Tell whether a model that was read has a background for which a control is tried."""
+        game, sampled = self.game, isinstance(self.closed_form, RbfMethod | None)
+        large = len(game.data) > _SHORT_BACKGROUND and game.n_players <= _MAX_CONTROLLED
+        return sampled and large and game.rules.joint and game.data.has_codes
+
+    def _sampling_is_quicker(self, tol: float) -> bool:
+        """Compare with a closed form that takes one background row at a time."""
+        if not (tol and self._may_repay_control):
+            return False
+        control, calibration = self._control_and_calibration
+        n_samples = calibration.n_samples(self.game, (tol / USUAL_TOL) ** 2)
+        return control is not None and _LEAST_SAVING * n_samples < len(self.game.data)
 
     @cached_property
     def _level_rows(self) -> Table:
@@ -263,7 +293,9 @@ class Router:
         rounding = self.game.noise**2
         if request.loss is not None:
             return Tolerance(request.tol, np.zeros(1), rounding.max(keepdims=True))
-        typical = np.maximum(self._least_typical, (self.closed_form or self._calibration).typical)
+        uncalibrated = None if self._may_repay_control else self.closed_form
+        measured = uncalibrated or self._control_and_calibration[1]
+        typical = np.maximum(self._least_typical, measured.typical)
         return Tolerance(
             request.tol, typical / self.game.n_players ** (request.order - 1), rounding
         )

@@ -285,13 +285,34 @@ def test_closed_forms_are_exact_with_tol_zero(name):
 
 
 def test_a_kernel_machine_samples_a_large_background():
-    data, rows = normal_rows(3000, 8), normal_rows(20, 8, seed=1)
+    data, rows = normal_rows(1000, 8), normal_rows(20, 8, seed=1)
     model = svm.SVR(C=5).fit(data[:40], data[:40, 0] * data[:40, 1] + data[:40, 2])
     explainer = FourierShapExplainer(model).fit(data)
+    assert not explainer._router._sampling_is_quicker(0.02)
     explanation = explainer(rows)
     exact = explainer.set_params(tol=0).shap_values(rows)
     assert_allclose(exact[:1], exact_values(model.predict, data, rows[:1]), atol=1e-9)
     assert_meets_tol(explanation, exact)
+
+
+@pytest.mark.parametrize("estimator", [svm.SVR(C=5), network(MLPRegressor)])
+def test_the_surrogate_controls_a_model_that_was_read_on_a_large_background(estimator, tmp_path):
+    data, rows = normal_rows(4000, 7), normal_rows(15, 7, seed=1)
+    all_but_last = ColumnTransformer([("kept", "passthrough", slice(6))])
+    model = make_pipeline(all_but_last, estimator)
+    model.fit(data[:60], data[:60, 0] * data[:60, 1] + data[:60, 2])
+    explainer = FourierShapExplainer(model).fit(data)
+    assert explainer._router._sampling_is_quicker(0.02)
+    assert not explainer._router._sampling_is_quicker(0)
+    assert not explainer.method_.startswith("opaque")
+    explanation = explainer(rows)
+    truth = exact_values(estimator.predict, data[:, :6], rows[:, :6])
+    assert_meets_tol(explanation[:, :6], truth, least_covered=0.88)
+    assert not explanation.values[:, 6].any()
+    assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, model.predict(rows))
+    explainer.save(tmp_path / "file")
+    again = FourierShapExplainer.load(tmp_path / "file", model, data)
+    assert_array_equal(again.shap_values(rows), explanation.values)
 
 
 @pytest.mark.parametrize("estimator", [svm.SVR(), Ridge(), network(MLPRegressor)])

@@ -93,7 +93,8 @@ def test_contributions_of_atoms():
     explainer = FourierShapExplainer(bumpy, surrogate=settings, distill=False).fit(
         normal_rows(99, 6) + 1
     )
-    found = explainer._router._control.on(POOL).contributions(PATHS, PLAYERS)
+    control, _ = explainer._router._control_and_calibration
+    found = control.on(POOL).contributions(PATHS, PLAYERS)
     assert_allclose(found, plain_contributions(explainer.surrogate_.predict), atol=1e-4)
 
 

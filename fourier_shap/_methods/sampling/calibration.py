@@ -14,7 +14,9 @@ from ..method import row_means, weighted_median
 from .design import Control
 from .moments import MAX_SLOPE, control_slope
 from .permutations import Permutations
+from .strata import LEAST_SAMPLES
 
+USUAL_TOL = 0.02  # the default, for which fit counts work; tol may change after it
 _EVALUATIONS = 2**15  # aimed at
 _ROWS = (8, 32)  # the least and the most that are explained
 _SOURCES = (4, 24)  # likewise of background rows for each, which are sampled twice
@@ -36,6 +38,15 @@ class Calibration:
     # have met none of them, so standard errors count one as if it had.
     surprise: np.ndarray | float = 0.0
     within_surprise: np.ndarray | float = 0.0
+
+    def n_samples(self, game: Game, share: float = 1.0) -> float:
+        """Count a typical row's samples, if it may have a ``share`` of the usual variance."""
+        plain = self.difficulty / (share * USUAL_TOL**2)
+        sizes = np.asarray(self.surprise) + np.finfo(float).tiny  # of the players' variances
+        within = np.average(self.within_share, axis=0, weights=sizes).max()
+        # A sweep of the background leaves only the variance within its rows.
+        partial = plain / (1 + plain * (1 - within) / len(game.background))
+        return float(max(partial, plain * within, LEAST_SAMPLES))
 
 
 class ControlError(NamedTuple):

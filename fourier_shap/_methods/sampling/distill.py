@@ -11,7 +11,7 @@ from ..._fourier.fit import Fit
 from ..._models.game import Game
 from .atoms import AtomControl
 from .calibration import Calibration, calibrate, calibration_size
-from .network import Distilled, NetworkControl, samples_needed
+from .network import Distilled, NetworkControl
 from .strata import LEAST_SAMPLES
 from .student import Encoder, Student
 
@@ -40,7 +40,7 @@ def distill(
     game: Game, fit: Fit, atoms: AtomControl, before: Calibration, asked: bool, budget: float
 ) -> tuple[Distilled, Calibration] | None:
     """Give a network that beats the atoms, with its calibration, which may spend ``budget``."""
-    policy, samples = _ASKED if asked else _AUTO, samples_needed(game, before, 1.0)
+    policy, samples = _ASKED if asked else _AUTO, before.n_samples(game)
     evals = samples * 2 * (game.n_players - 1)
     if evals <= policy.least_evals or samples <= LEAST_SAMPLES:
         return None
@@ -59,7 +59,7 @@ def distill(
     control = NetworkControl(game, Distilled(student, max(_SHARES)), atoms)
     after = calibrate(game, control, atoms.lookup.expected_value, budget)[0]
     cost, share = min(
-        (samples_needed(game, after, 1 - share) + policy.price * control.work(share), share)
+        (after.n_samples(game, 1 - share) + policy.price * control.work(share), share)
         for share in _SHARES
     )
     return (Distilled(student, share), after) if cost < samples else None

@@ -18,12 +18,10 @@ from .atoms import AtomControl, AtomsOnPool
 from .calibration import Calibration, calibrate
 from .permutations import Permutations, marginal_contributions
 from .sampler import Sampler
-from .strata import LEAST_SAMPLES
 from .student import Student
 
 _BATCH = 2**11  # rows whose hidden layers stay in the cache
 _ROUGH_TOL = 0.1  # of values that only give a calibration its scale
-_USUAL_TOL = 0.02  # the default, for which work is counted; tol may change after fit
 _NARROW_SIZE = 64 * 32  # weights of a second layer, which take four fifths of an evaluation
 _ATOMS_PER_EVALUATION = 12  # along a path, they take as long as that
 
@@ -60,7 +58,7 @@ class NetworkControl:
         price = (self.student.layers[1].size + _NARROW_SIZE / 4) / (1.25 * _NARROW_SIZE)
         if design.control:
             price += len(self.atoms.lookup.expansion.atoms) / _ATOMS_PER_EVALUATION / design.cost
-        return price * samples_needed(self.game, calibration, share)
+        return price * calibration.n_samples(self.game, share)
 
     def known(self, rows: ExplainedRows, order: int, rule: Tolerance | None = None) -> Estimate:
         if order == 2:
@@ -115,16 +113,6 @@ class NetworkOnPool:
     @cached_property
     def _outputs(self) -> np.ndarray:
         return self.control.student.structure.scores(self._inputs)
-
-
-def samples_needed(game: Game, calibration: Calibration, share: float) -> float:
-    """Count the samples of a typical row that may have a ``share`` of the variance allowed."""
-    plain = calibration.difficulty / (share * _USUAL_TOL**2)
-    sizes = np.asarray(calibration.surprise) + np.finfo(float).tiny  # of the players' variances
-    within = np.average(calibration.within_share, axis=0, weights=sizes).max()
-    # A sweep of the background leaves only the variance within its rows.
-    partial = plain / (1 + plain * (1 - within) / len(game.background))
-    return float(max(partial, plain * within, LEAST_SAMPLES))
 
 
 def _game_of(student: Student, game: Game) -> Game:
