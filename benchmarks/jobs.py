@@ -32,10 +32,12 @@ from .truth import enumerated_interactions
 
 Rows = Iterator[list[Any]]
 INTERACTION_CASES = [
+    "stroke/network/logit",
     "stroke/forest/probability",
     "california/network/prediction",
     "adult/boosted/probability",
     "german/network/logit",
+    "german/forest/probability",
     "adult/boosted/logit",
 ]
 N_INTERACTION_ROWS = 6

@@ -10,6 +10,7 @@ anything else              the sampler, compiled if the model was read; the surr
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +39,7 @@ from .sampling.sampler import Sampler
 
 _BLOCK_CELLS = 2**22  # of the rows that are explained at once, or of their values
 _N_TYPICAL = 1024  # background rows that show what is typical
+_MATRIX_SHARE = 0.9  # of tol; matching a matrix to its sampled SHAP values takes the rest
 # A model that was read is so quick that a control must divide its samples by this much to pay.
 _LEAST_SAVING = 3
 # None is tried on a background that is soon swept, on more players, or for less work than this:
@@ -180,7 +182,8 @@ class Router:
             job = (rows, request, rule, self.expected_value, calibration)
             estimate = self.sampler.run(Permutations(game, control), *job)
         else:
-            job = (rows, request, rule, self.expected_value, Calibration())
+            stricter = replace(rule, tol=_MATRIX_SHARE * rule.tol)
+            job = (rows, request, stricter, self.expected_value, Calibration())
             # These samples are dear enough to repay a surrogate, even for a model that was read.
             fitted, (control, _) = self.fitted(), self._control_and_calibration
             control = control or (None if fitted is None else fitted.control(game))

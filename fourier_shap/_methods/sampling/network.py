@@ -14,8 +14,9 @@ from ..._models.opening import Opened
 from ..._models.paths import Paths, batches_by_cost
 from ..._models.rows import ExplainedRows
 from ..method import Estimate, Request, Tolerance
-from .atoms import AtomControl, AtomsOnPool
+from .atoms import AtomControl
 from .calibration import Calibration, calibrate
+from .coalitions import Neighbourhoods
 from .permutations import Permutations, marginal_contributions
 from .sampler import Sampler
 from .student import Student
@@ -33,8 +34,6 @@ class Distilled:
 
 
 class NetworkControl:
-    """The atoms remain the control of interaction matrices, which have no compiled sampling."""
-
     name = "distilled network"
 
     def __init__(self, game: Game, distilled: Distilled, atoms: AtomControl) -> None:
@@ -61,8 +60,6 @@ class NetworkControl:
         return price * calibration.n_samples(self.game, share)
 
     def known(self, rows: ExplainedRows, order: int, rule: Tolerance | None = None) -> Estimate:
-        if order == 2:
-            return self.atoms.known(rows, order)
         if rule is None:
             rule = Tolerance(_ROUGH_TOL, np.asarray(self.calibration.typical), self.game.noise**2)
         rule = replace(rule, tol=rule.tol * self.share**0.5)
@@ -70,8 +67,10 @@ class NetworkControl:
         own = replace(
             rows, inputs=ArrayTable(inputs), outputs=self.student.structure.scores(inputs)
         )
-        request = Request(rule.tol, n_jobs=1)
-        return self.sampler.run(self.design, own, request, rule, self.expected, self.calibration)
+        job = (own, Request(rule.tol, order, n_jobs=1), rule, self.expected)
+        if order == 1:
+            return self.sampler.run(self.design, *job, self.calibration)
+        return self.sampler.run(Neighbourhoods(self.game, self.atoms), *job, Calibration())
 
     def on(self, codes: np.ndarray) -> NetworkOnPool:
         return NetworkOnPool(self, codes)
@@ -83,7 +82,7 @@ class NetworkOnPool:
     codes: np.ndarray
 
     def at(self, index: np.ndarray) -> np.ndarray:
-        return self._atoms.at(index)
+        return self.control.game.evaluate(ArrayTable(self._inputs), index)
 
     def contributions(self, paths: Paths, players: np.ndarray) -> np.ndarray:
         student, game = self.control.student, self.control.game
@@ -101,10 +100,6 @@ class NetworkOnPool:
         )
         found[:, np.setdiff1d(np.arange(game.n_players), owner)] = 0  # they have only rounding
         return found[np.arange(len(players))[:, None], players]
-
-    @cached_property
-    def _atoms(self) -> AtomsOnPool:
-        return self.control.atoms.on(self.codes)
 
     @cached_property
     def _inputs(self) -> np.ndarray:
