@@ -295,18 +295,20 @@ class FourierShapExplainer(ModelWrapper):
         """Estimate the relative error of :meth:`interaction_values` off the diagonal.
 
         Those cells are often small beside the diagonal, and so have a larger relative error than
-        the whole matrix. It takes as long as the interactions of up to 16 rows of ``X``.
+        the whole matrix. Up to 16 rows of ``X`` are explained again, at half the ``tol``, which
+        takes about five times as long as their interactions.
         """
         table, _ = self._read_rows(X)
         table = table.take(np.unique(np.linspace(0, len(table) - 1, _N_ERROR_ROWS).astype(int)))
         self._require_router()
         request = self._request(order=2)
-        tol = _REFERENCE_TOL if self.tol is None else self.tol
+        tol = _REFERENCE_TOL if self.tol is None else self.tol / 2
         values, variance = self._explain(table, request._replace(tol=tol), errors=True)
         off = ~np.eye(values.shape[1], dtype=bool)
-        error = noise = 0.0 if variance is None else variance[:, off].sum()
-        if self.tol is None:
-            error = ((self._explain(table, request).values - values)[:, off] ** 2).sum() - noise
+        noise = 0.0 if variance is None else variance[:, off].sum()
+        error = ((self._explain(table, request).values - values)[:, off] ** 2).sum()
+        # A sampled result shares the reference's first samples, and so its error.
+        error += -noise if self.tol is None else noise
         # An additive model has no interactions to be relative to, only rounding.
         size = max((values[:, off] ** 2).sum() - noise, 1e-4 * (values**2).sum(), error)
         return float(np.sqrt(error / size)) if error > 0 else 0.0

@@ -19,7 +19,7 @@ from .strata import LEAST_SAMPLES
 USUAL_TOL = 0.02  # the default, for which fit counts work; tol may change after it
 _EVALUATIONS = 2**15  # aimed at
 _ROWS = (8, 32)  # the least and the most that are explained
-_SOURCES = (4, 24)  # likewise of background rows for each, which are sampled twice
+_SOURCES = (4, 10)  # likewise of background rows for each, which are sampled twice
 _N_SCREENED = 2**13  # background rows among which they are chosen
 # A row may have interactions that no calibration row has, and that a sweep would not remove.
 _LEAST_WITHIN_SHARE = 0.1
