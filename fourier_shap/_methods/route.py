@@ -240,7 +240,11 @@ class Router:
         if not self._may_repay_control:
             return plain
         assert game.opened.structure is not None
-        n_samples = min(plain[1].n_samples(game), len(game.data) if self.closed_form else np.inf)
+        n_samples = plain[1].n_samples(game)
+        if self.closed_form:  # it visits no background row twice
+            n_samples = min(n_samples, len(game.data))
+        elif n_samples < 2 * plain[1].n_orders:  # a control helps least with the order of players
+            return plain
         if n_samples * max(game.opened.structure.width, _LEAST_WIDTH) < _LEAST_WORK:
             return plain
         controlled = self._calibrated(self.fitted())

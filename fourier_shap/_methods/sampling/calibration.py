@@ -41,12 +41,17 @@ class Calibration:
 
     def n_samples(self, game: Game, share: float = 1.0) -> float:
         """Count a typical row's samples, if it may have a ``share`` of the usual variance."""
-        plain = self.difficulty / (share * USUAL_TOL**2)
+        plain, orders = self.difficulty / (share * USUAL_TOL**2), self.n_orders / share
+        # A sweep of the background leaves only the variance within its rows.
+        partial = plain / (1 + (plain - orders) / len(game.background))
+        return float(max(partial, orders, LEAST_SAMPLES))
+
+    @property
+    def n_orders(self) -> float:
+        """The samples that it would take if only the order of the players varied."""
         sizes = np.asarray(self.surprise) + np.finfo(float).tiny  # of the players' variances
         within = np.average(self.within_share, axis=0, weights=sizes).max()
-        # A sweep of the background leaves only the variance within its rows.
-        partial = plain / (1 + plain * (1 - within) / len(game.background))
-        return float(max(partial, plain * within, LEAST_SAMPLES))
+        return float(within * self.difficulty / USUAL_TOL**2)
 
 
 class ControlError(NamedTuple):

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn.utils import gen_batches
 
 from ..._data.schema import Schema
@@ -15,6 +15,7 @@ from ..._data.tables import as_table
 from ..._fourier.basis import LINEAR, Basis
 from ..._fourier.fit import Fit
 from ..._models.game import Game
+from ..._models.network import sigmoid
 from ..._models.structure import Affine
 from ..._models.structure.parts import DOUBLE, Headed
 from ..._runtime import progress_bar
@@ -98,7 +99,7 @@ class Link:
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         outputs = scores * self.scale + self.offset
-        return np.where(self.bounded, expit(outputs), outputs) if self.bounded.any() else outputs
+        return np.where(self.bounded, sigmoid(outputs), outputs) if self.bounded.any() else outputs
 
 
 @dataclass(frozen=True)

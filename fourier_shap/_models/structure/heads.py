@@ -8,13 +8,12 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from ..layers import final_estimator
 from ..links import find_links
+from ..network import sigmoid
 from .parts import Head, Structure
-
-_LARGEST_EXPONENT = 700
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def both_classes(p: np.ndarray) -> np.ndarray:
 
 def candidate_links(model: Any, scores: np.ndarray, wanted: np.ndarray) -> Iterator[Head]:
     """Yield the functions that may take a model's raw scores to what one of its methods returns."""
-    yield from (Chain(()), np.exp, expit, _softmax, _two_sided_expit, _votes_of_pairs)
+    yield from (Chain(()), np.exp, sigmoid, _softmax, _two_sided_sigmoid, _votes_of_pairs)
     # A mean of trees, where their library reports the sum.
     if scores.shape == wanted.shape and np.ptp(wanted) > 0 and scores.any():
         yield Product(np.eye(scores.shape[1]) * np.vdot(scores, wanted) / np.vdot(scores, scores))
@@ -90,18 +89,15 @@ def candidate_links(model: Any, scores: np.ndarray, wanted: np.ndarray) -> Itera
         single = (wanted == wanted.astype(np.float32)).all()
         precision: Any = np.finfo(np.float32 if single else np.float64)
         for logits in find_links(final_estimator(model), scores, wanted[:, pair:], precision):
-            yield Chain((logits, _two_sided_expit if pair else expit))
+            yield Chain((logits, _two_sided_sigmoid if pair else sigmoid))
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:
     return softmax(scores, axis=1)
 
 
-def _two_sided_expit(scores: np.ndarray) -> np.ndarray:
-    if scores.shape[1] > 1:
-        return scores
-    # NumPy's exp is vectorised, and scipy's expit is not.
-    return both_classes(1 / (1 + np.exp(np.minimum(-scores, _LARGEST_EXPONENT))))
+def _two_sided_sigmoid(scores: np.ndarray) -> np.ndarray:
+    return scores if scores.shape[1] > 1 else both_classes(sigmoid(scores))
 
 
 def _votes_of_pairs(scores: np.ndarray) -> np.ndarray:
