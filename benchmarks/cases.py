@@ -48,7 +48,7 @@ TUNED = [
     "california/network/prediction",
     "digits/network/logit",
 ]
-# No default was chosen with these in view.
+# No default for a background of N_BACKGROUND rows was chosen with these in view.
 HELD_OUT = ["german/stack/logit", "california/boosted/prediction", "california/process/prediction"]
 
 
