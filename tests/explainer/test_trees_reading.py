@@ -1,6 +1,5 @@
 """Each library's way of reading a table, and the models that must stay closed."""
 
-import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -117,7 +116,7 @@ def test_native_boosters():
     settings = {"objective": "binary", "verbose": -1, "num_threads": 1}
     assert_reads(lightgbm.train(settings, lightgbm.Dataset(frame, y), 5), frame)
     numbers = frame[["age", "bmi", "glucose"]]
-    model = catboost.CatBoost(make("catboost").get_params()).fit(numbers, y)
+    model = pytest.importorskip("catboost").CatBoost(make("catboost").get_params()).fit(numbers, y)
     model.set_scale_and_bias(2.0, 0.5)
     assert_reads(model, numbers)
     assert_reads(model, numbers[["glucose", "age", "bmi"]])
