@@ -41,13 +41,15 @@ def run_kernel(n_rows, **options):
     return kernel.shap_values(X_test[:n_rows], l1_reg=0, silent=True, **options)
 
 
+print("   Computing a reference: KernelExplainer with 15 times its usual budget...", flush=True)
+reference = run_kernel(N_COMPARED, nsamples=32_000)
+assert np.isfinite(reference).all(), "A probability was rounded to 1, which has no logit."
+
+# Timed after the reference, so that neither explainer pays for its first call.
 start = time.perf_counter()
 kernel_values = run_kernel(N_COMPARED)
 theirs = (time.perf_counter() - start) / N_COMPARED
 
-print("   Computing a reference: KernelExplainer with 15 times its usual budget...", flush=True)
-reference = run_kernel(N_COMPARED, nsamples=32_000)
-assert np.isfinite(reference).all(), "A probability was rounded to 1, which has no logit."
 our_values = explainer.shap_values(X_test[:N_COMPARED])
 for name, seconds, values in [
     ("FourierShapExplainer", ours, our_values),
