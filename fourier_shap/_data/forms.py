@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .schema import Schema
+from .schema import Schema, numbered
 
 
 def as_one_row(X: Any, schema: Schema) -> Any:
@@ -25,7 +25,7 @@ def as_one_row(X: Any, schema: Schema) -> Any:
         frame = pd.DataFrame([[np.nan if cell is None else cell for cell in X]], columns=X.index)
         frame = frame if X.name is None else frame.set_axis([X.name])
         known = {str(label): label for label in frame}  # its cells are matched by name
-        names = schema.columns if schema.named else list(map(str, range(len(schema.columns))))
+        names = schema.columns if schema.named else numbered(len(schema.columns))
         same = known.keys() == set(names) and len(known) == len(X)
         return frame[[known[name] for name in names]] if same else frame
     if sparse.issparse(X):

@@ -93,12 +93,12 @@ class Schema:
                 f"X has {table.shape[1]} features, but {who} is expecting {len(self.columns)} "
                 "features as input."
             )
-        elif self.named and self.columns != _numbered(len(self.columns)):
+        elif self.named and self.columns != numbered(len(self.columns)):
             problem = (
                 f"X does not have valid feature names, but {who} was fitted with feature names"
             )
             _refuse_or_warn(problem, f"a frame with the columns {self.columns[:10]}", positional)
-        elif table.labels is not None and table.names() != _numbered(len(self.columns)):
+        elif table.labels is not None and table.names() != numbered(len(self.columns)):
             problem = f"X has feature names, but {who} was fitted without feature names"
             _refuse_or_warn(problem, "an array here, or a frame to fit", positional)
 
@@ -175,7 +175,7 @@ def _read_groups(groups: Mapping[Any, Any] | str | None, table: Table) -> dict[i
     return group_of
 
 
-def _numbered(width: int) -> list[str]:
+def numbered(width: int) -> list[str]:
     return list(map(str, range(width)))
 
 

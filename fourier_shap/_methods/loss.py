@@ -112,12 +112,14 @@ def _gives_probabilities(model: Model) -> bool:
 
 def _log_loss(labels: np.ndarray, classes: Any, model: Model, n_outputs: int) -> Loss:
     if model.output != "logit" and not _gives_probabilities(model):
-        able = hasattr(owner(model.estimator), "predict_proba") or _boosts_classes(model)
+        if hasattr(owner(model.estimator), "predict_proba") or _boosts_classes(model):
+            remedy = (
+                "Fit an explainer of the estimator with output='logit', or pass a function as loss."
+            )
+        else:
+            remedy = "Pass a function as loss: it is given the labels and those outputs."
         raise ValueError(
-            f"log_loss needs probabilities, which output={model.output!r} does not give. "
-            + "Fit an explainer of the estimator with output='logit', or pass a function as loss."
-            * able
-            + "Pass a function as loss: it is given the labels and those outputs." * (not able)
+            f"log_loss needs probabilities, which output={model.output!r} does not give. {remedy}"
         )
     if isinstance(classes, list) or labels.size != len(labels):
         raise ValueError("log_loss takes one label for each row. For several, pass a function.")

@@ -35,7 +35,7 @@ from .sampling.calibration import USUAL_TOL, Calibration, calibrate, calibration
 from .sampling.coalitions import Neighbourhoods
 from .sampling.design import Control
 from .sampling.permutations import Permutations
-from .sampling.sampler import Sampler
+from .sampling.sampler import SHORT_SWEEP, Sampler
 
 _BLOCK_CELLS = 2**22  # of the rows that are explained at once, or of their values
 _N_TYPICAL = 1024  # background rows that show what is typical
@@ -44,7 +44,7 @@ _MATRIX_SHARE = 0.9  # of tol; matching a matrix to its sampled SHAP values take
 _LEAST_SAVING = 3
 # None is tried on a background that is soon swept, on more players, or for less work than this:
 # a row's samples, times the numbers that an evaluation holds (at least a small network's).
-_SHORT_BACKGROUND, _MAX_CONTROLLED, _LEAST_WORK, _LEAST_WIDTH = 256, 256, 2**16, 64
+_MAX_CONTROLLED, _LEAST_WORK, _LEAST_WIDTH = 256, 2**16, 64
 
 
 class _Misread(Exception):
@@ -68,7 +68,7 @@ class Router:
             raise ValueError("The model's mean output over the background is not finite.")
         if self.closed_form is None:
             game.warn_if_clipped(np.concatenate([game.data_outputs, game.fingerprint.outputs]))
-        if self.closed_form is None or self._may_repay_control:
+        if self._is_calibrated:
             _ = self._control_and_calibration
 
     @property
@@ -184,13 +184,14 @@ class Router:
         else:
             stricter = replace(rule, tol=_MATRIX_SHARE * rule.tol)
             job = (rows, request, stricter, self.expected_value, Calibration())
-            # These samples are dear enough to repay a surrogate, even for a model that was read.
-            fitted, (control, _) = self.fitted(), self._control_and_calibration
-            control = control or (None if fitted is None else fitted.control(game))
+            if self._is_opaque:
+                control, _ = self._control_and_calibration
+            else:  # these samples are dear enough to repay a surrogate on any background
+                fitted = self.fitted()
+                control = None if fitted is None else fitted.control(game)
             estimate = self.sampler.run(Neighbourhoods(game, control), *job)
         short = rule.shortfalls(estimate)
         if request.order == 2:
-            # This swaps the error in a row's sum for that of its SHAP value, which meets tol too.
             values = self._approximate(rows, request._replace(order=1))[0].values
             match_sums(estimate.values, values)
         return estimate, short
@@ -261,10 +262,14 @@ class Router:
         return control, calibrate(game, control, self.expected_value, game.evals_left)[0]
 
     @property
+    def _is_calibrated(self) -> bool:
+        return self.closed_form is None or self._may_repay_control
+
+    @property
     def _may_repay_control(self) -> bool:
         """Tell whether a model that was read has a background for which a control is tried."""
         game, sampled = self.game, isinstance(self.closed_form, RbfMethod | None)
-        large = len(game.data) > _SHORT_BACKGROUND and game.n_players <= _MAX_CONTROLLED
+        large = len(game.data) > SHORT_SWEEP and game.n_players <= _MAX_CONTROLLED
         return sampled and large and game.rules.joint and game.data.has_codes
 
     def _sampling_is_quicker(self, tol: float) -> bool:
@@ -300,8 +305,8 @@ class Router:
         rounding = self.game.noise**2
         if request.loss is not None:
             return Tolerance(request.tol, np.zeros(1), rounding.max(keepdims=True))
-        uncalibrated = None if self._may_repay_control else self.closed_form
-        measured = uncalibrated or self._control_and_calibration[1]
+        measured = self._control_and_calibration[1] if self._is_calibrated else self.closed_form
+        assert measured is not None
         typical = np.maximum(self._least_typical, measured.typical)
         return Tolerance(
             request.tol, typical / self.game.n_players ** (request.order - 1), rounding

@@ -38,7 +38,7 @@ _EXACT_PREMIUM = 1.5  # and what we pay for exactness beyond that, as a ratio
 _SMALL_POOL = 2**12  # a background that is pooled whole, and once
 _MAX_POOL_CELLS = 2**24
 _EVEN_SWEEPS = 2
-_SHORT_SWEEP = 256  # strata that are swept at once, if each gives exact values
+SHORT_SWEEP = 256  # strata that are swept at once, if each gives exact values
 # Estimates from few samples are rough, and samples cannot be taken back.
 _MAX_PILOT, _MAX_GROWTH, _LEAST_GROWTH, _FAR, _SHORT_OF_FAR = 256, 4, 1.08, 1.4, 0.8
 
@@ -111,7 +111,7 @@ class Sampler:
         if affordable < strata.least and strata.n_sentinels:
             strata = Strata.of(game, with_sentinels=False)
         pilot = prior.difficulty / 2 / max(rule.tol, 1e-9) ** 2  # half of a typical row's need
-        if design.exact_pairs and (len(strata) <= _SHORT_SWEEP or not rule.tol):
+        if design.exact_pairs and (len(strata) <= SHORT_SWEEP or not rule.tol):
             pilot = len(strata)
         else:
             pilot = min(pilot / (1 + pilot / len(strata)), _MAX_PILOT)
